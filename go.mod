@@ -1,0 +1,3 @@
+module github.com/rocketmqgo/rocketmq-go
+
+go 1.26.0
