@@ -1,0 +1,82 @@
+package rocketmq
+
+import (
+	"context"
+	"crypto/tls"
+	"flag"
+	"log/slog"
+	"net"
+	"time"
+)
+
+// ClientConfig says how to reach a cluster. Every client's Config embeds it.
+// The zero value of a field means its default.
+//
+// The name servers come from the first of these that is set:
+//
+//  1. NamesrvAddr
+//  2. -Drocketmq.namesrv.addr=… among the program's arguments, or in JAVA_OPT or JAVA_OPTS
+//  3. the environment variable NAMESRV_ADDR
+//  4. NamesrvURL, or the URL made from -Drocketmq.namesrv.domain=…
+type ClientConfig struct {
+	// NamesrvAddr lists name servers as "host:port;host:port". A host is a name,
+	// an IPv4 address or an IPv6 address in brackets.
+	NamesrvAddr string
+
+	// NamesrvURL is an HTTP endpoint that answers with such a list. It is asked
+	// again every two minutes; a failed poll keeps the last list.
+	NamesrvURL string
+
+	// Namespace turns every topic and group into "<Namespace>%<name>" on the
+	// wire. The application never sees the prefix.
+	Namespace string
+
+	// ClientID names this client to brokers. Two live members of a group must
+	// not share one. Default: host name, process id and a random part.
+	ClientID string
+
+	// Credentials signs each request, for clusters with ACL. Give a
+	// [Credentials] value, or a [CredentialsFunc] for keys that rotate.
+	// Default: requests are not signed.
+	Credentials CredentialsProvider
+
+	// TLS encrypts the connections to name servers and brokers, and verifies
+	// them as crypto/tls does. Default: plain TCP.
+	TLS *tls.Config
+
+	// VIPChannel sends everything but pulls to each broker's second port,
+	// which is its main port minus 2.
+	VIPChannel bool
+
+	// RequestTimeout bounds a dial, and any request that is not a send or a
+	// long poll. Default: 3 s.
+	RequestTimeout time.Duration
+
+	// PollNameServerInterval is how often routes are refreshed. Default: 30 s.
+	PollNameServerInterval time.Duration
+
+	// HeartbeatBrokerInterval is how often a client renews its group
+	// membership. Brokers drop it after 120 s, so at most 60 s. Default: 30 s.
+	HeartbeatBrokerInterval time.Duration
+
+	// Dial opens every connection, NamesrvURL's too. Default: a net.Dialer.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+
+	// Logger receives the client's log. Default: logrus's standard logger.
+	Logger *slog.Logger
+
+	// Hooks observe the client, in the order given.
+	Hooks []Hooks
+}
+
+// RegisterFlags makes fs accept -Drocketmq.namesrv.addr=… and the two domain
+// properties, which the flag package would otherwise refuse as unknown. Clients
+// read the values from the program's arguments. A nil fs means flag.CommandLine.
+func RegisterFlags(fs *flag.FlagSet) {
+	if fs == nil {
+		fs = flag.CommandLine
+	}
+	fs.String("Drocketmq.namesrv.addr", "", "RocketMQ name servers, as `host:port;host:port`")
+	fs.String("Drocketmq.namesrv.domain", "", "`host` of the HTTP endpoint that lists the name servers")
+	fs.String("Drocketmq.namesrv.domain.subgroup", "", "last path `element` of that endpoint (default nsaddr)")
+}

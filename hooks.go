@@ -1,0 +1,87 @@
+package rocketmq
+
+import "context"
+
+// Hooks observe a client. Any field may be nil. They are called from many
+// goroutines, and should return quickly.
+type Hooks struct {
+	// Send is called once for each message, before its first attempt. The
+	// function that it returns, if any, gets the message's outcome.
+	Send func(ctx context.Context, info SendInfo) (done func(SendResult, error))
+
+	// Consume is called before each handler call, which runs under the context
+	// that it returns. The function that it returns, if any, gets the handler's
+	// result. A pull consumer calls both around nothing, as it hands messages over.
+	Consume func(ctx context.Context, info ConsumeInfo) (_ context.Context, done func(error))
+
+	// Event is told what an operator should know. Each event is logged too.
+	Event func(Event)
+}
+
+// SendInfo describes a send to a hook.
+type SendInfo struct {
+	Group string
+
+	// Message is a copy with its ID filled in. The hook may add to its
+	// Properties, which are never nil, and must not keep its Body.
+	Message *Message
+
+	Transactional bool
+}
+
+// ConsumeInfo describes a handler call to a hook.
+type ConsumeInfo struct {
+	Group      string
+	Deliveries []*Delivery
+	Pulled     bool // by a pull consumer, so no handler runs
+}
+
+// Event is something that happened in the background. Fields that do not apply
+// to its Kind are zero.
+type Event struct {
+	Kind   EventKind
+	Group  string
+	Queue  Queue // only its Topic, for an event about a whole topic
+	Offset int64
+	Count  int64 // messages affected
+	MsgID  string
+	Err    error
+}
+
+// EventKind names an event. Its text is the log message.
+type EventKind string
+
+// The kinds of event.
+const (
+	// EventRequestFailed: a background request failed and will be repeated.
+	// Err matches [ErrAccessDenied] when credentials have stopped working.
+	EventRequestFailed EventKind = "request failed"
+	// EventTopicMissing: a subscribed topic does not exist yet.
+	EventTopicMissing EventKind = "topic does not exist yet"
+	// EventFilterConflict: the member stays out of its group, because its
+	// filter would skip messages that the live members want.
+	EventFilterConflict EventKind = "staying out of the group: filter conflict"
+	// EventFilterUnchecked: ACL denied that comparison, and the member joined.
+	EventFilterUnchecked EventKind = "could not compare filters with the group"
+	// EventTopicsDiffer: members of one group subscribe to different topics.
+	EventTopicsDiffer EventKind = "members subscribe to different topics"
+	// EventPanic: a handler, hook or callback panicked. Err has the stack.
+	EventPanic EventKind = "panic recovered"
+	// EventHandlerOverdue: a handler keeps running past its deadline.
+	EventHandlerOverdue EventKind = "handler ignores its deadline"
+	// EventQueueStuck: fetching has stopped behind an unsettled message.
+	EventQueueStuck EventKind = "queue is stuck behind a message"
+	// EventLockLost: an ordered consumer lost a queue's lock and stopped delivering from it.
+	EventLockLost EventKind = "queue lock lost"
+	// EventOffsetMoved: the queue's position jumped to Offset, by a reset or
+	// because the broker deleted Count unconsumed messages.
+	EventOffsetMoved EventKind = "offset moved"
+	// EventUndecodable: a stored message does not decode. Err matches [ErrCorrupt].
+	EventUndecodable EventKind = "message does not decode"
+	// EventDeadLettered: a message went to the group's dead-letter queue.
+	EventDeadLettered EventKind = "message dead-lettered"
+	// EventDropped: a broadcasting consumer gave up on a message.
+	EventDropped EventKind = "broadcast message dropped"
+	// EventBacklogSkipped: Count messages were skipped to catch up.
+	EventBacklogSkipped EventKind = "backlog skipped"
+)

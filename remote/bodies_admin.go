@@ -1,0 +1,102 @@
+package remote
+
+// TopicConfig is a topic's settings on one broker.
+type TopicConfig struct {
+	Name        string            `json:"topicName"`
+	ReadQueues  int               `json:"readQueueNums"`
+	WriteQueues int               `json:"writeQueueNums"`
+	Perm        int               `json:"perm"`
+	FilterType  string            `json:"topicFilterType"`
+	SysFlag     int               `json:"topicSysFlag"`
+	Order       bool              `json:"order"`
+	Attributes  map[string]string `json:"attributes,omitempty"`
+}
+
+// TopicConfigs is every topic on a broker.
+type TopicConfigs struct {
+	Topics  map[string]TopicConfig `json:"topicConfigTable"`
+	Version DataVersion            `json:"dataVersion"`
+}
+
+// DataVersion counts the changes to one of a broker's tables.
+type DataVersion struct {
+	Counter   int64 `json:"counter"`
+	Timestamp int64 `json:"timestamp"`
+}
+
+// GroupConfig is a consumer group's settings on one broker.
+type GroupConfig struct {
+	Name             string `json:"groupName"`
+	ConsumeEnable    bool   `json:"consumeEnable"`
+	FromMinEnable    bool   `json:"consumeFromMinEnable"`
+	BroadcastEnable  bool   `json:"consumeBroadcastEnable"`
+	Orderly          bool   `json:"consumeMessageOrderly"`
+	RetryQueues      int    `json:"retryQueueNums"`
+	RetryMaxTimes    int    `json:"retryMaxTimes"`
+	BrokerID         int64  `json:"brokerId"`
+	BrokerIDWhenSlow int64  `json:"whichBrokerWhenConsumeSlowly"`
+	NotifyChanges    bool   `json:"notifyConsumerIdsChangedEnable"`
+}
+
+// DefaultGroupConfig returns the settings that a broker gives a group it creates itself.
+func DefaultGroupConfig(name string) GroupConfig {
+	return GroupConfig{
+		Name: name, ConsumeEnable: true, FromMinEnable: true, BroadcastEnable: true,
+		RetryQueues: 1, RetryMaxTimes: 16, BrokerIDWhenSlow: 1, NotifyChanges: true,
+	}
+}
+
+// GroupConfigs is every consumer group on a broker.
+type GroupConfigs struct {
+	Groups  map[string]GroupConfig `json:"subscriptionGroupTable"`
+	Version DataVersion            `json:"dataVersion"`
+}
+
+// GroupList is the groups that consume a topic.
+type GroupList struct {
+	Groups List[string] `json:"groupList"`
+}
+
+// TopicStats is the extent of a topic's queues on one broker.
+type TopicStats struct {
+	Queues QueueMap[QueueStats] `json:"offsetTable"`
+}
+
+// QueueStats is the extent of one queue.
+type QueueStats struct {
+	MinOffset  int64 `json:"minOffset"`
+	MaxOffset  int64 `json:"maxOffset"`
+	LastUpdate int64 `json:"lastUpdateTimestamp"`
+}
+
+// ConsumeStats is a group's progress on one broker.
+type ConsumeStats struct {
+	TPS    float64                 `json:"consumeTps"`
+	Queues QueueMap[QueueProgress] `json:"offsetTable"`
+}
+
+// QueueProgress is a group's progress on one queue.
+type QueueProgress struct {
+	BrokerOffset   int64 `json:"brokerOffset"`
+	ConsumerOffset int64 `json:"consumerOffset"`
+	PullOffset     int64 `json:"pullOffset,omitempty"`
+	LastTimestamp  int64 `json:"lastTimestamp"` // when the last consumed message was stored
+}
+
+// RuntimeInfo is a broker's counters.
+type RuntimeInfo struct {
+	Table map[string]string `json:"table"`
+}
+
+// BrokerStats is one counter over three spans of time.
+type BrokerStats struct {
+	Minute StatsSpan `json:"statsMinute"`
+	Hour   StatsSpan `json:"statsHour"`
+	Day    StatsSpan `json:"statsDay"`
+}
+
+// StatsSpan is a counter's total and rate over one span.
+type StatsSpan struct {
+	Sum int64   `json:"sum"`
+	TPS float64 `json:"tps"`
+}

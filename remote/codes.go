@@ -1,0 +1,106 @@
+package remote
+
+// Request codes, from a client to a broker.
+const (
+	SendMessage          = 10  // SendHeaderV1; answered by SendReply
+	PullMessage          = 11  // PullHeader; answered by PullReply and records
+	QueryMessage         = 12  // QueryMessageHeader; answered by records
+	QueryConsumerOffset  = 14  // QueryOffsetHeader; answered by OffsetReply
+	UpdateConsumerOffset = 15  // UpdateOffsetHeader
+	CreateTopic          = 17  // CreateTopicHeader
+	GetAllTopicConfig    = 21  // answered by TopicConfigs
+	UpdateBrokerConfig   = 25  // the body is key=value lines
+	GetBrokerConfig      = 26  // answered by key=value lines
+	GetBrokerRuntimeInfo = 28  // answered by RuntimeInfo
+	SearchOffset         = 29  // SearchOffsetHeader; answered by OffsetReply
+	GetMaxOffset         = 30  // QueueHeader; answered by OffsetReply
+	GetMinOffset         = 31  // QueueHeader; answered by OffsetReply
+	GetEarliestStoreTime = 32  // QueueHeader; answered by TimestampReply
+	ViewMessage          = 33  // ViewMessageHeader; answered by one record
+	Heartbeat            = 34  // the body is HeartbeatData
+	UnregisterClient     = 35  // UnregisterHeader
+	SendMessageBack      = 36  // SendBackHeader
+	EndTransaction       = 37  // EndTransactionHeader
+	GetConsumerList      = 38  // GroupHeader; answered by ConsumerList
+	LockQueues           = 41  // the body is LockRequest; answered by LockReply
+	UnlockQueues         = 42  // the body is LockRequest
+	GetAllConsumerOffset = 43  // answered by ConsumerOffsets
+	CheckClientConfig    = 46  // the body is FilterCheck
+	CreateGroup          = 200 // the body is GroupConfig
+	GetAllGroupConfig    = 201 // answered by GroupConfigs
+	GetTopicStats        = 202 // TopicHeader; answered by TopicStats
+	GetConsumerConns     = 203 // GroupHeader; answered by ConsumerConnections
+	GetProducerConns     = 204 // ProducerGroupHeader; answered by ProducerConnections
+	DeleteGroup          = 207 // DeleteGroupHeader
+	GetConsumeStats      = 208 // ConsumeStatsHeader; answered by ConsumeStats
+	DeleteTopicInBroker  = 215 // TopicHeader
+	InvokeResetOffset    = 222 // ResetOffsetHeader; answered by OffsetTable
+	InvokeConsumerStatus = 223 // ConsumerStatusHeader; answered by GroupStatus
+	GetTopicConsumers    = 300 // TopicHeader; answered by GroupList
+	SendMessageV2        = 310 // SendHeader; answered by SendReply
+	ViewBrokerStats      = 315 // BrokerStatsHeader; answered by BrokerStats
+	SendBatchMessage     = 320 // SendHeader and batch entries; answered by SendReply
+	SendReplyMessage     = 324 // SendHeaderV1
+	SendReplyMessageV2   = 325 // SendHeader
+	GetTopicConfig       = 351 // TopicHeader; answered by TopicConfig
+	LitePullMessage      = 361 // as PullMessage
+	RecallMessage        = 370 // RecallHeader; answered by RecallReply
+)
+
+// Request codes, from a client to a name server.
+const (
+	GetRoute             = 105 // TopicHeader; answered by TopicRoute
+	GetClusterInfo       = 106 // answered by ClusterInfo
+	GetTopicList         = 206 // answered by TopicList
+	DeleteTopicInNamesrv = 216 // DeleteRouteHeader
+)
+
+// Request codes, from a broker to a client. An admin sends GetRunningInfo and
+// ConsumeDirectly to a broker, which relays them.
+const (
+	CheckTransaction       = 39  // CheckTransactionHeader and one record; one-way
+	NotifyConsumersChanged = 40  // GroupHeader; one-way
+	ResetConsumerOffset    = 220 // ResetOffsetHeader and OffsetTable; one-way
+	GetConsumerStatus      = 221 // ConsumerStatusHeader; answered by ConsumerStatus
+	GetRunningInfo         = 307 // RunningInfoHeader; answered by RunningInfo
+	ConsumeDirectly        = 309 // ConsumeDirectlyHeader and one record; answered by ConsumeResult
+	PushReplyMessage       = 326 // PushReplyHeader and the payload
+)
+
+// Response codes.
+const (
+	Success                 = 0
+	SystemError             = 1
+	SystemBusy              = 2
+	NotSupported            = 3
+	FlushDiskTimeout        = 10
+	SlaveNotAvailable       = 11
+	FlushSlaveTimeout       = 12
+	MessageIllegal          = 13
+	ServiceNotAvailable     = 14
+	NoPermission            = 16
+	TopicNotExist           = 17
+	PullNotFound            = 19
+	PullRetryImmediately    = 20
+	PullOffsetMoved         = 21
+	QueryNotFound           = 22
+	SubscriptionParseFailed = 23
+	SubscriptionNotExist    = 24
+	SubscriptionNotLatest   = 25
+	GroupNotExist           = 26
+	InvalidParameter        = 29
+	ConsumerNotOnline       = 206
+	ConsumeTimeout          = 207
+	IllegalOperation        = 604
+	GoAway                  = 1500 // the broker is shutting down and did not run the request
+)
+
+// Protocol versions, which are positions in RocketMQ's list of releases.
+const (
+	Version497 = 407
+	Version500 = 413
+	Version551 = 515
+
+	// ClientVersion is 5.3.3: new enough to be sent GoAway.
+	ClientVersion = 479
+)

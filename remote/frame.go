@@ -1,0 +1,150 @@
+package remote
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// MaxFrameSize is the most that a broker reads or writes in one frame, the
+// length prefix included.
+const MaxFrameSize = 16 << 20
+
+// ErrFrameTooLarge matches the error for a frame over [MaxFrameSize].
+var ErrFrameTooLarge = errors.New("frame too large")
+
+const (
+	prefixSize       = 8  // frame length, header encoding, header length
+	binaryFixedSize  = 13 // code, language, version, opaque, flag
+	wireJSON         = 0
+	wireBinary       = 1
+	readBufferSize   = 16 << 10
+	maxScratchToKeep = 64 << 10
+)
+
+var be = binary.BigEndian
+
+// AppendFrame appends the encoded command to dst.
+func AppendFrame(dst []byte, c *Command) ([]byte, error) {
+	start := len(dst)
+	dst = append(dst, make([]byte, prefixSize)...)
+	encoding := uint32(wireBinary)
+	if c.Encoding == JSON || int(int16(c.Code)) != c.Code {
+		encoding = wireJSON
+		dst = appendJSONHeader(dst, c)
+	} else {
+		dst = appendBinaryHeader(dst, c)
+	}
+	headerSize := len(dst) - start - prefixSize
+	size := prefixSize + headerSize + len(c.Body)
+	if size > MaxFrameSize {
+		return dst[:start], fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, size, MaxFrameSize)
+	}
+	be.PutUint32(dst[start:], uint32(size-4))
+	be.PutUint32(dst[start+4:], encoding<<24|uint32(headerSize))
+	return append(dst, c.Body...), nil
+}
+
+func appendBinaryHeader(dst []byte, c *Command) []byte {
+	dst = be.AppendUint16(dst, uint16(c.Code))
+	dst = append(dst, byte(c.Language))
+	dst = be.AppendUint16(dst, uint16(c.Version))
+	dst = be.AppendUint32(dst, uint32(c.Opaque))
+	dst = be.AppendUint32(dst, uint32(c.Flag))
+	dst = append(be.AppendUint32(dst, uint32(len(c.Remark))), c.Remark...)
+	sizeAt := len(dst)
+	dst = appendAllFields(be.AppendUint32(dst, 0), c)
+	be.PutUint32(dst[sizeAt:], uint32(len(dst)-sizeAt-4))
+	return dst
+}
+
+func appendAllFields(dst []byte, c *Command) []byte {
+	start := len(dst)
+	dst = appendHeader(append(dst, c.Fields.packed...), c.Header)
+	if c.Keys.AccessKey != "" {
+		dst = c.Keys.appendSignature(dst, start, c.Body)
+	}
+	return dst
+}
+
+// FrameReader decodes the frames of a stream.
+type FrameReader struct {
+	in      *bufio.Reader
+	header  []byte // reused from frame to frame
+	scratch []byte
+}
+
+// NewFrameReader returns a reader that buffers r.
+func NewFrameReader(r io.Reader) *FrameReader {
+	return &FrameReader{in: bufio.NewReaderSize(r, readBufferSize)}
+}
+
+// Read returns the next command, which shares no memory with any other. After
+// an error the stream is out of step and must be closed.
+func (r *FrameReader) Read() (Command, error) {
+	prefix, err := r.in.Peek(4)
+	if err != nil {
+		return Command{}, err
+	}
+	size := int64(be.Uint32(prefix)) + 4
+	if size > MaxFrameSize {
+		return Command{}, fmt.Errorf("%w: %w", malformed("frame of %d bytes", size), ErrFrameTooLarge)
+	}
+	if size < prefixSize {
+		return Command{}, malformed("frame of %d bytes", size)
+	}
+	if prefix, err = r.in.Peek(prefixSize); err != nil {
+		return Command{}, err
+	}
+	encoding, headerSize := prefix[4], int(be.Uint32(prefix[4:])&0xFFFFFF)
+	bodySize := int(size) - prefixSize - headerSize
+	if bodySize < 0 || encoding > wireBinary {
+		return Command{}, malformed("frame: %d bytes with a header of %d in encoding %d", size, headerSize, encoding)
+	}
+
+	r.header = slices.Grow(r.header[:0], prefixSize+headerSize)[:prefixSize+headerSize]
+	if _, err := io.ReadFull(r.in, r.header); err != nil {
+		return Command{}, err
+	}
+	var c Command
+	if encoding == wireJSON {
+		r.scratch, err = decodeJSONHeader(r.header[prefixSize:], r.scratch[:0], &c)
+	} else {
+		err = decodeBinaryHeader(r.header[prefixSize:], &c)
+	}
+	if cap(r.header) > maxScratchToKeep {
+		r.header, r.scratch = nil, nil
+	}
+	if err == nil && bodySize > 0 {
+		c.Body = make([]byte, bodySize)
+		_, err = io.ReadFull(r.in, c.Body)
+	}
+	return c, err
+}
+
+func decodeBinaryHeader(header []byte, c *Command) error {
+	if len(header) < binaryFixedSize {
+		return malformed("header of %d bytes", len(header))
+	}
+	c.Code = int(int16(be.Uint16(header)))
+	c.Language = Language(header[2])
+	c.Version = int(int16(be.Uint16(header[3:])))
+	c.Opaque = int32(be.Uint32(header[5:]))
+	c.Flag = int32(be.Uint32(header[9:]))
+
+	remark, rest, ok := cutSized(string(header[binaryFixedSize:]), 4)
+	if ok {
+		c.Remark = remark
+		c.Fields.packed, _, ok = cutSized(rest, 4)
+	}
+	for rest = c.Fields.packed; ok && rest != ""; {
+		_, _, rest, ok = cutField(rest)
+	}
+	if !ok {
+		return malformed("header: a length runs past its end")
+	}
+	return nil
+}

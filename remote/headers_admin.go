@@ -1,0 +1,71 @@
+package remote
+
+// TopicHeader names a topic.
+type TopicHeader struct {
+	Topic string `remote:"topic"`
+}
+
+// ProducerGroupHeader names a producer group.
+type ProducerGroupHeader struct {
+	Group string `remote:"producerGroup"`
+}
+
+// CreateTopicHeader creates or changes a topic on one master.
+type CreateTopicHeader struct {
+	Topic        string `remote:"topic"`
+	DefaultTopic string `remote:"defaultTopic"`
+	ReadQueues   int    `remote:"readQueueNums"`
+	WriteQueues  int    `remote:"writeQueueNums"`
+	Perm         int    `remote:"perm"`
+	FilterType   string `remote:"topicFilterType"` // SINGLE_TAG or MULTI_TAG
+	Order        bool   `remote:"order"`
+	SysFlag      int    `remote:"topicSysFlag,optional"`
+	Attributes   string `remote:"attributes,optional"` // such as +message.type=FIFO
+}
+
+// DeleteRouteHeader removes a topic from a name server.
+type DeleteRouteHeader struct {
+	Topic   string `remote:"topic"`
+	Cluster string `remote:"clusterName,optional"`
+}
+
+// DeleteGroupHeader deletes a consumer group. RocketMQ 5 reads CleanOffset, and 4 RemoveOffset.
+type DeleteGroupHeader struct {
+	Group        string `remote:"groupName"`
+	CleanOffset  bool   `remote:"cleanOffset,optional"`
+	RemoveOffset bool   `remote:"removeOffset,optional"`
+}
+
+// ConsumeStatsHeader asks for a group's progress, on one topic or on all.
+type ConsumeStatsHeader struct {
+	Group string `remote:"consumerGroup"`
+	Topic string `remote:"topic,optional"`
+}
+
+// BrokerStatsHeader asks for one of a broker's counters.
+type BrokerStatsHeader struct {
+	Name string `remote:"statsName"` // such as TOPIC_PUT_NUMS
+	Key  string `remote:"statsKey"`
+}
+
+// QueryMessageHeader searches a broker's index by key or by message id.
+type QueryMessageHeader struct {
+	Topic     string `remote:"topic"`
+	Key       string `remote:"key"`
+	Max       int    `remote:"maxNum"`
+	Begin     int64  `remote:"beginTimestamp"`
+	End       int64  `remote:"endTimestamp"`
+	IndexType string `remote:"indexType,optional"` // K for a key, U for a message id
+}
+
+// QueryMessageReply says how far the index has got.
+type QueryMessageReply struct {
+	IndexTimestamp int64 `remote:"indexLastUpdateTimestamp"`
+	IndexOffset    int64 `remote:"indexLastUpdatePhyoffset"`
+}
+
+// ViewMessageHeader asks for the record at a commit-log offset.
+type ViewMessageHeader struct {
+	CommitLogOffset int64  `remote:"offset"`
+	Topic           string `remote:"topic,optional"`
+}

@@ -1,0 +1,44 @@
+package remote
+
+import (
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"maps"
+	"slices"
+)
+
+// Names of the header fields that signing adds.
+const (
+	FieldAccessKey     = "AccessKey"
+	FieldSecurityToken = "SecurityToken"
+	FieldSignature     = "Signature"
+)
+
+// Keys sign a request for ACL 1.0 and 2.0 alike.
+type Keys struct {
+	AccessKey     string
+	SecretKey     string
+	SecurityToken string
+}
+
+// appendSignature signs the fields packed in dst[start:].
+func (k Keys) appendSignature(dst []byte, start int, body []byte) []byte {
+	dst = appendField(dst, FieldAccessKey, k.AccessKey)
+	dst = appendField(dst, FieldSecurityToken, k.SecurityToken)
+	return appendField(dst, FieldSignature, Signature(k.SecretKey, Fields{string(dst[start:])}, body))
+}
+
+// Signature returns the HMAC of the values, in the order of their names, and the body.
+func Signature(secret string, fields Fields, body []byte) string {
+	values := maps.Collect(fields.All())
+	delete(values, FieldSignature)
+	var content []byte
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		content = append(content, values[name]...)
+	}
+	mac := hmac.New(sha1.New, []byte(secret))
+	mac.Write(content)
+	mac.Write(body)
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
