@@ -1,0 +1,186 @@
+version: "2"
+
+run:
+  relative-path-mode: cfg # the modules in subdirectories share this file
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/rocketmqgo/rocketmq-go]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - gocritic
+    - intrange
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+
+  exclusions:
+    presets: [std-error-handling] # Close, Flush, Remove and printing
+    rules:
+      - path: _test\.go
+        linters: [unparam]
+      # A deferred Shutdown or Rollback is clean-up, like a deferred Close.
+      - linters: [errcheck]
+        source: ^\s*defer .*\.(Shutdown|Rollback)\(
+      # Examples read best with log.Fatal.
+      - path: (^examples/|example.*_test\.go)
+        text: exitAfterDefer
+
+  settings:
+    gocritic:
+      disabled-checks: [ifElseChain, singleCaseSwitch]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: blank-imports
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,*testing.B,testing.TB"}]
+        - name: context-keys-type
+        - name: dot-imports
+        - name: error-naming
+        - name: error-return
+        - name: error-strings
+        - name: errorf
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: increment-decrement
+        - name: indent-error-flow
+        - name: package-comments
+        - name: range
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: time-naming
+        - name: unexported-return
+        - name: unreachable-code
+        - name: var-declaration
+        - name: var-naming
+          arguments: [[], [], [{skipPackageNameCollisionWithGoStd: true}]]
+
+    # The layout. A name that ends in $ is one package; any other includes those below it.
+    depguard:
+      rules:
+        root:
+          files: ["${base-path}/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/sirupsen/logrus]
+
+        remote:
+          files: ["${base-path}/remote/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/rocketmqgo/rocketmq-go$
+              desc: the wire knows nothing of the clients' vocabulary
+
+        # All that a service which sends and consumes has to compile.
+        libraries:
+          files:
+            - "${base-path}/remote/**"
+            - "${base-path}/internal/**"
+            - "${base-path}/producer/**"
+            - "${base-path}/consumer/**"
+            - "${base-path}/admin/**"
+            - "!${base-path}/internal/testcluster/**"
+            - "!$test"
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/klauspost/compress
+            - github.com/panjf2000/ants/v2
+            - github.com/pierrec/lz4/v4
+            - github.com/rocketmqgo/rocketmq-go
+            - github.com/sirupsen/logrus
+            - golang.org/x/sync
+
+        below-the-clients:
+          files:
+            - "${base-path}/remote/**"
+            - "${base-path}/internal/**"
+            - "${base-path}/broker/**"
+            - "${base-path}/otelrocketmq/**"
+            - "${base-path}/producer/*.go"
+            - "${base-path}/consumer/*.go"
+            - "${base-path}/admin/*.go"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - pkg: github.com/rocketmqgo/rocketmq-go/producer
+              desc: the clients import neither each other, nor does anything below them
+            - pkg: github.com/rocketmqgo/rocketmq-go/consumer
+              desc: the clients import neither each other, nor does anything below them
+            - pkg: github.com/rocketmqgo/rocketmq-go/admin
+              desc: the clients import neither each other, nor does anything below them
+
+        without-the-broker:
+          files:
+            - "${base-path}/remote/**"
+            - "${base-path}/internal/**"
+            - "${base-path}/producer/**"
+            - "${base-path}/consumer/**"
+            - "${base-path}/admin/**"
+            - "${base-path}/otelrocketmq/**"
+            - "!${base-path}/internal/testcluster/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - pkg: github.com/rocketmqgo/rocketmq-go/broker
+              desc: a service must not link the embedded broker
+            - pkg: github.com/rocketmqgo/rocketmq-go/otelrocketmq
+              desc: telemetry is the user's choice
+
+        public-api-only:
+          files:
+            - "${base-path}/cmd/**"
+            - "${base-path}/examples/**"
+            - "${base-path}/otelrocketmq/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - pkg: github.com/rocketmqgo/rocketmq-go/internal
+              desc: these use the library as its users do
+
+        test-support:
+          files:
+            - $all
+            - "!${base-path}/internal/testcluster/**"
+            - "!${base-path}/benchmark/**"
+            - "!${base-path}/interop/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - pkg: github.com/rocketmqgo/rocketmq-go/internal/testcluster
+              desc: for tests only
+            - pkg: github.com/rocketmqgo/rocketmq-go/internal/realcluster
+              desc: for tests and benchmarks only
+            - pkg: github.com/golang/mock
+              desc: for tests only
+
+        peers:
+          files: [$all, "!${base-path}/benchmark/**", "!${base-path}/interop/**"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/apache/rocketmq-client-go
+              desc: it would enter our users' go.mod; use it in interop or benchmark
+            - pkg: go.opentelemetry.io/otel/sdk
+              desc: it would enter our users' go.mod; use it in interop or benchmark
