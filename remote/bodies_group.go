@@ -151,7 +151,7 @@ type QueueInfo struct {
 	CachedMiB       int   `json:"cachedMsgSizeInMiB"`
 	Locked          bool  `json:"locked"`
 	LastLock        int64 `json:"lastLockTimestamp"`
-	Dropped         bool  `json:"droped"` //nolint:misspell // RocketMQ's spelling
+	Dropped         bool  `json:"droped"` // RocketMQ's spelling
 	LastPull        int64 `json:"lastPullTimestamp"`
 	LastConsume     int64 `json:"lastConsumeTimestamp"`
 }
