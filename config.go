@@ -31,7 +31,8 @@ type ClientConfig struct {
 	// wire. The application never sees the prefix.
 	Namespace string
 
-	// ClientID names this client to brokers. Two live members of a group must
+	// ClientID names this client to brokers, which show it with "@rmqgo" added:
+	// that is how our members know each other. Two live members of a group must
 	// not share one. Default: host name, process id and a random part.
 	ClientID string
 
@@ -44,9 +45,13 @@ type ClientConfig struct {
 	// them as crypto/tls does. Default: plain TCP.
 	TLS *tls.Config
 
-	// VIPChannel sends everything but pulls to each broker's second port,
-	// which is its main port minus 2.
+	// VIPChannel moves sends, send-backs, commits and locks to each broker's
+	// second port, which is its main port minus 2, away from the pulls.
 	VIPChannel bool
+
+	// MaxInflatedSize is the most bytes that a compressed body may expand to.
+	// A larger one counts as undecodable. Default: 32 MiB.
+	MaxInflatedSize int
 
 	// RequestTimeout bounds a dial, and any request that is not a send or a
 	// long poll. Default: 3 s.

@@ -15,6 +15,9 @@ import (
 type Delivery struct {
 	Message
 
+	// Group is the consumer group that got the message.
+	Group string
+
 	// Queue and QueueOffset say where this copy is stored. For a retry that is
 	// the group's retry topic, while Topic stays the one it was sent to.
 	Queue       Queue

@@ -65,6 +65,8 @@ const (
 	EventFilterUnchecked EventKind = "could not compare filters with the group"
 	// EventTopicsDiffer: members of one group subscribe to different topics.
 	EventTopicsDiffer EventKind = "members subscribe to different topics"
+	// EventDuplicateClientID: another member of the group has this one's client id.
+	EventDuplicateClientID EventKind = "two members share a client id"
 	// EventPanic: a handler, hook or callback panicked. Err has the stack.
 	EventPanic EventKind = "panic recovered"
 	// EventHandlerOverdue: a handler keeps running past its deadline.

@@ -1,0 +1,77 @@
+// Package namesrv finds the addresses of a cluster's name servers.
+package namesrv
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+// Source is where the addresses come from: a fixed list, or else a URL to poll.
+type Source struct {
+	Addrs []string
+	URL   string
+}
+
+// Find picks the first source that is set, in the order that ClientConfig documents.
+func Find(cc rocketmq.ClientConfig) (Source, error) {
+	for _, list := range []struct{ origin, text string }{
+		{"NamesrvAddr", cc.NamesrvAddr},
+		{"-Drocketmq.namesrv.addr", property("rocketmq.namesrv.addr")},
+		{"NAMESRV_ADDR", os.Getenv("NAMESRV_ADDR")},
+	} {
+		addrs, err := ParseList(list.text)
+		if err != nil {
+			return Source{}, &rocketmq.InvalidError{Field: list.origin, Reason: err.Error()}
+		}
+		if len(addrs) > 0 {
+			return Source{Addrs: addrs}, nil
+		}
+	}
+
+	origin, endpoint := "NamesrvURL", strings.TrimSpace(cc.NamesrvURL)
+	if domain := property("rocketmq.namesrv.domain"); endpoint == "" && domain != "" {
+		if _, _, err := net.SplitHostPort(domain); err != nil {
+			domain += ":8080"
+		}
+		origin = "-Drocketmq.namesrv.domain"
+		endpoint = "http://" + domain + "/rocketmq/" + cmp.Or(property("rocketmq.namesrv.domain.subgroup"), "nsaddr")
+	}
+	if endpoint == "" {
+		return Source{}, fmt.Errorf("%w: set ClientConfig.NamesrvAddr, -Drocketmq.namesrv.addr, NAMESRV_ADDR or ClientConfig.NamesrvURL", rocketmq.ErrNoNameServer)
+	}
+	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return Source{}, &rocketmq.InvalidError{Field: origin, Reason: "want an http:// or https:// URL"}
+	}
+	return Source{URL: endpoint}, nil
+}
+
+// ParseList reads "host:port;host:port". Blanks and empty entries are ignored,
+// and commas and line breaks separate entries too.
+func ParseList(text string) ([]string, error) {
+	var addrs []string
+	for entry := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(";,\r\n", r) }) {
+		if entry = strings.TrimFunc(entry, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }); entry == "" {
+			continue
+		}
+		// Hosted RocketMQ hands out addresses with this prefix, which Java drops too.
+		host, port, err := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(entry), "http://"), "/"))
+		host, port = strings.TrimSpace(host), strings.TrimSpace(port)
+		number, _ := strconv.Atoi(port)
+		if err != nil || host == "" || strings.ContainsAny(host, " \t/<>\"'") || number < 1 || number > 65535 {
+			return nil, fmt.Errorf("%.80q is not host:port (put an IPv6 address in brackets, and ; between addresses)", entry)
+		}
+		if addr := net.JoinHostPort(host, strconv.Itoa(number)); !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs, nil
+}

@@ -1,0 +1,128 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Exchange sends a signed request to addr and returns the response, whatever
+// its code. An error that matches remote.ErrNotSent means that the peer cannot
+// have seen the request. On an open, unsigned connection it allocates only the response.
+func (s *Session) Exchange(ctx context.Context, addr string, request remote.Command, timeout time.Duration) (remote.Command, error) {
+	l, timeout, err := s.prepare(ctx, addr, &request, timeout)
+	if err != nil {
+		return remote.Command{}, err
+	}
+	return s.exchangeOn(ctx, l, request, timeout)
+}
+
+func (s *Session) exchangeOn(ctx context.Context, l *link, request remote.Command, timeout time.Duration) (remote.Command, error) {
+	response, err := l.Call(ctx, request, timeout)
+	if err != nil {
+		return response, transportError(l.addr, err)
+	}
+	// A relayed response carries the version of the client that wrote it.
+	if request.Code != remote.GetRunningInfo && request.Code != remote.ConsumeDirectly {
+		l.peerVersion.Store(int32(response.Version))
+	}
+	// A broker says GoAway on new connections too, but behind a load balancer a
+	// new one reaches another proxy. The age keeps this from becoming a dial loop.
+	if response.Code == remote.GoAway && time.Since(l.opened) > time.Second {
+		l.retire.Notify()
+	}
+	return response, nil
+}
+
+// Oneway sends a signed request that gets no response, and returns once it is written.
+func (s *Session) Oneway(ctx context.Context, addr string, request remote.Command, timeout time.Duration) error {
+	l, timeout, err := s.prepare(ctx, addr, &request, timeout)
+	if err != nil {
+		return err
+	}
+	if err := l.Send(ctx, request, timeout); err != nil {
+		return transportError(addr, err)
+	}
+	return nil
+}
+
+// prepare signs request and connects, and returns what is left of timeout.
+func (s *Session) prepare(ctx context.Context, addr string, request *remote.Command, timeout time.Duration) (*link, time.Duration, error) {
+	if provider := s.Config.Credentials; provider != nil {
+		credentials, err := provider.Credentials(ctx)
+		if err == nil {
+			request.Keys, err = keysOf(credentials)
+		}
+		if err != nil {
+			return nil, 0, fmt.Errorf("rocketmq: getting credentials: %w: %w", remote.ErrNotSent, err)
+		}
+	}
+	if l := s.liveLink(addr); l != nil {
+		return l, timeout, nil
+	}
+	start := time.Now()
+	l, err := s.connect(ctx, addr, timeout)
+	if err != nil {
+		return nil, 0, transportError(addr, err)
+	}
+	return l, timeout - time.Since(start), nil
+}
+
+// keysOf trims the keys, which often come from a file that ends in a line break.
+func keysOf(c rocketmq.Credentials) (remote.Keys, error) {
+	keys := remote.Keys{
+		AccessKey:     strings.TrimSpace(c.AccessKey),
+		SecretKey:     strings.TrimSpace(c.SecretKey),
+		SecurityToken: strings.TrimSpace(c.SecurityToken),
+	}
+	if keys.AccessKey == "" || keys.SecretKey == "" {
+		return keys, &rocketmq.InvalidError{Field: "Credentials", Reason: "AccessKey and SecretKey must both be set"}
+	}
+	return keys, nil
+}
+
+// Call is Exchange within RequestTimeout, with any code but Success as a
+// *rocketmq.BrokerError. If reply is not nil, the response's body is decoded into it.
+func (s *Session) Call(ctx context.Context, addr string, request remote.Command, reply any) (remote.Command, error) {
+	response, err := s.Exchange(ctx, addr, request, s.Config.RequestTimeout)
+	switch {
+	case err != nil:
+		return response, err
+	case response.Code != remote.Success:
+		return response, Refusal(addr, response)
+	case reply != nil:
+		return response, Undecodable(addr, remote.Unmarshal(response.Body, reply))
+	default:
+		return response, nil
+	}
+}
+
+// CallMaster is Call to the named broker's master, on the VIP port if that is configured.
+func (s *Session) CallMaster(ctx context.Context, broker string, request remote.Command, reply any) (remote.Command, error) {
+	addr, err := s.SendAddr(broker)
+	if err != nil {
+		return remote.Command{}, err
+	}
+	return s.Call(ctx, addr, request, reply)
+}
+
+// Version returns the protocol version of the broker at addr. It asks only if
+// nothing has been answered on the current connection yet.
+func (s *Session) Version(ctx context.Context, addr string) (int, error) {
+	if l := s.liveLink(addr); l != nil && l.peerVersion.Load() != 0 {
+		return int(l.peerVersion.Load()), nil
+	}
+	response, err := s.Ping(ctx, addr, s.Config.RequestTimeout)
+	return response.Version, err
+}
+
+// Ping sends the broker at addr a request that changes nothing. Any response,
+// a denial too, shows that it answers and carries its version.
+func (s *Session) Ping(ctx context.Context, addr string, timeout time.Duration) (remote.Command, error) {
+	empty := remote.HeartbeatData{ClientID: s.Config.ClientID}
+	return s.Exchange(ctx, addr, remote.Command{Code: remote.Heartbeat, Body: remote.Marshal(empty)}, timeout)
+}

@@ -1,0 +1,101 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Members returns the client ids in a consumer group, in no order. An empty group is an error.
+func (s *Session) Members(ctx context.Context, group, broker string) ([]string, error) {
+	var list remote.ConsumerList
+	err := s.askAboutGroup(ctx, remote.GetConsumerList, group, broker, &list)
+	return list.ClientIDs, err
+}
+
+// LiveGroup returns the members and the subscription table that a broker has
+// for a consumer group. For a group with no members both are empty.
+func (s *Session) LiveGroup(ctx context.Context, group, broker string) (remote.ConsumerConnections, error) {
+	var live remote.ConsumerConnections
+	if err := s.askAboutGroup(ctx, remote.GetConsumerConns, group, broker, &live); err != nil && CodeOf(err) != remote.ConsumerNotOnline {
+		return live, err
+	}
+	stripped := map[string]remote.Subscription{}
+	for topic, subscription := range live.Subscriptions {
+		subscription.Topic = s.Namespace.Strip(topic)
+		stripped[subscription.Topic] = subscription
+	}
+	live.Subscriptions = stripped
+	return live, nil
+}
+
+func (s *Session) askAboutGroup(ctx context.Context, code int, group, broker string, reply any) error {
+	addr, _, err := s.ReplicaAddr(broker, remote.MasterID)
+	if err == nil {
+		_, err = s.Call(ctx, addr, remote.Command{Code: code, Header: remote.GroupHeader{Group: s.Namespace.Wrap(group), Broker: broker}}, reply)
+	}
+	return err
+}
+
+// CheckGroup makes sure that a broker has the consumer group, creating it if it
+// does that, and that we may consume as it. A heartbeat succeeds either way, so
+// this pulls from a queue that cannot exist: the broker looks at the group first.
+func (s *Session) CheckGroup(ctx context.Context, group, broker string) error {
+	nowhere := rocketmq.Queue{Topic: names.Retry(group), Broker: broker, ID: math.MaxInt32}
+	ctx, cancel := context.WithTimeout(ctx, s.Config.RequestTimeout)
+	defer cancel()
+	_, err := s.Pull(ctx, PullRequest{Group: group, Queue: nowhere, MaxMessages: 1})
+	switch {
+	case errors.Is(err, rocketmq.ErrGroupNotFound):
+		wireName := s.Namespace.Wrap(group)
+		return fmt.Errorf("rocketmq: broker %q does not create consumer groups; create it with `rocketmq group create '%s'` or `mqadmin updateSubGroup -c CLUSTER -g '%s'`: %w",
+			broker, wireName, wireName, err)
+	case CodeOf(err) < 0 || errors.Is(err, rocketmq.ErrAccessDenied):
+		return err
+	default:
+		return nil
+	}
+}
+
+// CheckFilter asks a broker whether it can evaluate an SQL92 filter. Pulls do
+// not say: with one that does not parse, they return every message.
+func (s *Session) CheckFilter(ctx context.Context, group, broker string, subscription remote.Subscription) error {
+	subscription.Topic = s.Namespace.Wrap(subscription.Topic)
+	body := remote.FilterCheck{ClientID: s.Config.ClientID, Group: s.Namespace.Wrap(group), Subscription: subscription}
+	addr, _, err := s.ReplicaAddr(broker, remote.MasterID)
+	if err == nil {
+		_, err = s.Call(ctx, addr, remote.Command{Code: remote.CheckClientConfig, Body: remote.Marshal(body)}, nil)
+	}
+	return err
+}
+
+// Lock takes or renews the group's lock on a queue, and reports whether it was granted.
+func (s *Session) Lock(ctx context.Context, group string, q rocketmq.Queue) (bool, error) {
+	var reply remote.LockReply
+	_, err := s.CallMaster(ctx, q.Broker, s.lockRequest(remote.LockQueues, group, q), &reply)
+	return len(reply.Granted) > 0, err
+}
+
+// Unlock releases the lock, if this client holds it.
+func (s *Session) Unlock(ctx context.Context, group string, q rocketmq.Queue) error {
+	_, err := s.CallMaster(ctx, q.Broker, s.lockRequest(remote.UnlockQueues, group, q), nil)
+	return err
+}
+
+func (s *Session) lockRequest(code int, group string, q rocketmq.Queue) remote.Command {
+	q.Topic = s.Namespace.Wrap(q.Topic)
+	body := remote.LockRequest{Group: s.Namespace.Wrap(group), ClientID: s.Config.ClientID, Queues: []remote.MessageQueue{remote.MessageQueue(q)}}
+	return remote.Command{Code: code, Body: remote.Marshal(body)}
+}
+
+// SendBack has the named broker copy one of its messages to the group's retry or dead-letter topic.
+func (s *Session) SendBack(ctx context.Context, broker string, header remote.SendBackHeader) error {
+	header.Group, header.OriginTopic, header.Broker = s.Namespace.Wrap(header.Group), s.Namespace.Wrap(header.OriginTopic), broker
+	_, err := s.CallMaster(ctx, broker, remote.Command{Code: remote.SendMessageBack, Header: header}, nil)
+	return err
+}

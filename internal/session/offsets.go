@@ -1,0 +1,132 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// MaxOffset returns the offset that the queue's next message will get.
+func (s *Session) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
+	header := remote.QueueHeader{Topic: s.Namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker}
+	return s.askOffset(ctx, q.Broker, remote.Command{Code: remote.GetMaxOffset, Header: header})
+}
+
+// MinOffset returns the offset of the queue's oldest message. It asks by a
+// pull, because ACL 2.0 denies the request made for it to a mere subscriber.
+func (s *Session) MinOffset(ctx context.Context, group string, q rocketmq.Queue) (int64, error) {
+	pulled, err := s.Pull(ctx, PullRequest{Group: group, Queue: q, MaxMessages: 1})
+	return pulled.MinOffset, err
+}
+
+// OffsetAt returns the offset of the first message stored at or after t, or
+// MaxOffset if there is none. On RocketMQ 4 it reads the queue as group.
+func (s *Session) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
+	exact, err := s.isV5(ctx, q.Broker)
+	if err != nil {
+		return 0, err
+	}
+	header := remote.SearchOffsetHeader{Topic: s.Namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, Timestamp: t.UnixMilli()}
+	if exact {
+		return s.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
+	}
+
+	// RocketMQ 4 returns the nearest message, and any one of those that share a
+	// millisecond. So aim just before t and read on from there.
+	header.Timestamp--
+	offset, err := s.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
+	for err == nil {
+		var pulled PullResponse
+		if pulled, err = s.Pull(ctx, PullRequest{Group: group, Queue: q, Offset: offset, MaxMessages: 32}); err != nil {
+			break
+		}
+		records, bad := remote.DecodeRecords(pulled.Records)
+		for _, r := range records {
+			if r.StoreTimestamp >= t.UnixMilli() {
+				return r.QueueOffset, nil
+			}
+		}
+		if bad != nil || pulled.NextOffset <= offset {
+			return min(offset, pulled.NextOffset), nil
+		}
+		offset = pulled.NextOffset
+	}
+	return 0, err
+}
+
+// StoredOffsets returns the group's offsets on queues of one broker. A queue
+// that the group never committed is absent; a failure to read is always an error.
+func (s *Session) StoredOffsets(ctx context.Context, group string, queues []rocketmq.Queue) (map[rocketmq.Queue]int64, error) {
+	stored := map[rocketmq.Queue]int64{}
+	var table *remote.ConsumerOffsets
+	for _, q := range queues {
+		addr, replica, err := s.ReplicaAddr(q.Broker, remote.MasterID)
+		if err != nil {
+			return nil, err
+		}
+		header := remote.QueryOffsetHeader{
+			Group: s.Namespace.Wrap(group), Topic: s.Namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, ZeroIfNotFound: new(false),
+		}
+		response, err := s.Call(ctx, addr, remote.Command{Code: remote.QueryConsumerOffset, Header: header}, nil)
+		found := CodeOf(err) != remote.QueryNotFound
+		var reply remote.OffsetReply
+		if err == nil {
+			err = Undecodable(addr, response.Fields.Decode(&reply))
+		}
+		if err != nil && found {
+			return nil, err
+		}
+
+		// RocketMQ 4 also answers 0 for a young queue that has no offset. Only its whole table tells.
+		if found && reply.Offset == 0 && response.Version < remote.Version500 {
+			if table == nil {
+				table = new(remote.ConsumerOffsets)
+				if _, err := s.Call(ctx, addr, remote.Command{Code: remote.GetAllConsumerOffset}, table); err != nil {
+					return nil, err
+				}
+			}
+			reply.Offset, found = table.Offsets[header.Topic+"@"+header.Group][q.ID]
+		}
+		if found && reply.Offset >= 0 {
+			stored[q] = reply.Offset
+		} else if replica != remote.MasterID {
+			return nil, fmt.Errorf("%w: %q has no master, and its slave's offsets may be behind", rocketmq.ErrBrokerUnavailable, q.Broker)
+		}
+	}
+	return stored, nil
+}
+
+// Commit stores the next offset that the group will consume, and waits for the broker's word.
+func (s *Session) Commit(ctx context.Context, group string, q rocketmq.Queue, offset int64) error {
+	header := remote.UpdateOffsetHeader{
+		Group: s.Namespace.Wrap(group), Topic: s.Namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, Offset: offset,
+	}
+	_, err := s.CallMaster(ctx, q.Broker, remote.Command{Code: remote.UpdateConsumerOffset, Header: header}, nil)
+	return err
+}
+
+func (s *Session) askOffset(ctx context.Context, broker string, request remote.Command) (int64, error) {
+	addr, _, err := s.ReplicaAddr(broker, remote.MasterID)
+	if err != nil {
+		return 0, err
+	}
+	response, err := s.Call(ctx, addr, request, nil)
+	if err != nil {
+		return 0, err
+	}
+	var reply remote.OffsetReply
+	err = response.Fields.Decode(&reply)
+	return reply.Offset, Undecodable(addr, err)
+}
+
+func (s *Session) isV5(ctx context.Context, broker string) (bool, error) {
+	addr, _, err := s.ReplicaAddr(broker, remote.MasterID)
+	if err != nil {
+		return false, err
+	}
+	version, err := s.Version(ctx, addr)
+	return version >= remote.Version500, err
+}

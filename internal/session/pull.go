@@ -1,0 +1,77 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+const (
+	// holdSweep is how often a broker looks for held pulls that have expired.
+	holdSweep = 5 * time.Second
+
+	// transferTime is allowed on top of RequestTimeout, for a large reply or a cold disk.
+	transferTime = 10 * time.Second
+)
+
+// PullRequest asks for the records of one queue.
+type PullRequest struct {
+	Group       string
+	Queue       rocketmq.Queue
+	Offset      int64
+	MaxMessages int
+	Replica     int64         // the broker id to ask
+	Hold        time.Duration // how long the broker may wait for a message
+
+	// The filter travels in the request, so no other member's filter applies
+	// and no heartbeat is needed. An empty Expression means everything.
+	Expression     string
+	ExpressionType string
+}
+
+// PullResponse is any of the four answers that are not errors.
+type PullResponse struct {
+	remote.PullReply
+	Code    int    // remote.Success, PullNotFound, PullRetryImmediately or PullOffsetMoved
+	Reset   bool   // the offset moved because an operator reset it
+	Replica int64  // the broker id that answered
+	Records []byte // back to back
+}
+
+// Pull never commits: a piggybacked offset could overtake a later commit, or undo a reset.
+func (s *Session) Pull(ctx context.Context, r PullRequest) (PullResponse, error) {
+	addr, replica, err := s.ReplicaAddr(r.Queue.Broker, r.Replica)
+	if err != nil {
+		return PullResponse{}, err
+	}
+	header := remote.PullHeader{
+		Group: s.Namespace.Wrap(r.Group), Topic: s.Namespace.Wrap(r.Queue.Topic), Broker: r.Queue.Broker, QueueID: r.Queue.ID,
+		QueueOffset: r.Offset, MaxMessages: r.MaxMessages,
+		SysFlag: remote.PullSubscription, Expression: r.Expression, ExpressionType: r.ExpressionType,
+	}
+	if r.Expression == "" {
+		header.Expression, header.ExpressionType = "*", remote.ExpressionTag
+	}
+	timeout := s.Config.RequestTimeout + transferTime
+	if r.Hold > 0 {
+		header.SysFlag |= remote.PullSuspend
+		header.SuspendMillis = r.Hold.Milliseconds()
+		timeout += r.Hold + holdSweep
+	}
+	response, err := s.Exchange(ctx, addr, remote.Command{Code: remote.PullMessage, Header: &header}, timeout)
+	if err != nil {
+		return PullResponse{}, err
+	}
+	pulled := PullResponse{Code: response.Code, Replica: replica, Records: response.Body}
+	switch response.Code {
+	case remote.PullOffsetMoved:
+		pulled.Reset = response.Remark == "OFFSET_RESET"
+	case remote.Success, remote.PullNotFound, remote.PullRetryImmediately:
+	default:
+		return PullResponse{}, Refusal(addr, response)
+	}
+	err = response.Fields.Decode(&pulled.PullReply)
+	return pulled, Undecodable(addr, err)
+}
