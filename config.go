@@ -50,14 +50,15 @@ type ClientConfig struct {
 	VIPChannel bool
 
 	// MaxInflatedSize is the most bytes that a compressed body may expand to.
-	// A larger one counts as undecodable. Default: 32 MiB.
+	// A larger one counts as undecodable. At most 1 GiB. Default: 32 MiB.
 	MaxInflatedSize int
 
 	// RequestTimeout bounds a dial, and any request that is not a send or a
-	// long poll. Default: 3 s.
+	// long poll. At most an hour. Default: 3 s.
 	RequestTimeout time.Duration
 
-	// PollNameServerInterval is how often routes are refreshed. Default: 30 s.
+	// PollNameServerInterval is how often routes are refreshed. At most a day.
+	// Default: 30 s.
 	PollNameServerInterval time.Duration
 
 	// HeartbeatBrokerInterval is how often a client renews its group

@@ -7,7 +7,8 @@ import (
 )
 
 // CredentialsProvider gives the keys that sign a request. It is asked for every
-// request, from many goroutines, so it should answer from a cache.
+// request, from many goroutines, so it should answer from a cache. The context
+// ends when the request's time is up; an error or a panic fails the request.
 type CredentialsProvider interface {
 	Credentials(ctx context.Context) (Credentials, error)
 }

@@ -54,21 +54,33 @@ func (e *BrokerError) Error() string {
 	return fmt.Sprintf("rocketmq: %s answered code %d: %q", e.Addr, e.Code, e.Remark)
 }
 
+// The response codes that have a sentinel. Package remote has them all.
+const (
+	codeSystemError   = 1
+	codeSystemBusy    = 2
+	codeNotSupported  = 3
+	codeNoPermission  = 16
+	codeTopicNotExist = 17
+	codeGroupNotExist = 26
+	codeFlowControl   = 215
+	codeGoAway        = 1500
+)
+
 // Is matches the sentinel for the code. RocketMQ 4 reports some causes as a
-// general error (code 1), which only the remark tells apart.
+// general error, which only the remark tells apart.
 func (e *BrokerError) Is(target error) bool {
-	general := func(hint string) bool { return e.Code == 1 && strings.Contains(e.Remark, hint) }
+	general := func(hint string) bool { return e.Code == codeSystemError && strings.Contains(e.Remark, hint) }
 	switch target {
 	case ErrBusy:
-		return e.Code == 2 || e.Code == 215 || e.Code == 1500 || general("[PC_SYNCHRONIZED]")
+		return e.Code == codeSystemBusy || e.Code == codeFlowControl || e.Code == codeGoAway || general("[PC_SYNCHRONIZED]")
 	case errors.ErrUnsupported:
-		return e.Code == 3
+		return e.Code == codeNotSupported
 	case ErrAccessDenied:
-		return e.Code == 16 || general("AclException")
+		return e.Code == codeNoPermission || general("AclException")
 	case ErrTopicNotFound:
-		return e.Code == 17
+		return e.Code == codeTopicNotExist
 	case ErrGroupNotFound:
-		return e.Code == 26
+		return e.Code == codeGroupNotExist
 	default:
 		return false
 	}

@@ -91,6 +91,7 @@ const (
 	InvalidParameter        = 29
 	ConsumerNotOnline       = 206
 	ConsumeTimeout          = 207
+	FlowControl             = 215
 	IllegalOperation        = 604
 	GoAway                  = 1500 // the broker is shutting down and did not run the request
 )

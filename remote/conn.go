@@ -108,9 +108,6 @@ func NewConn(socket net.Conn, config ConnConfig) *Conn {
 func (c *Conn) Call(ctx context.Context, request Command, timeout time.Duration) (Command, error) {
 	request.Opaque = c.tickets.Add(1)
 	request.Flag = 0
-	if c.silentSince.Load() == 0 {
-		c.silentSince.Store(time.Now().UnixNano())
-	}
 	return c.exchange(ctx, &request, request.Opaque, timeout)
 }
 
@@ -183,6 +180,9 @@ func (c *Conn) enqueue(frame queuedFrame, w *waiter) error {
 		return c.err
 	}
 	c.waiters[frame.ticket] = w
+	if !frame.doneWhenOnWire && c.silentSince.Load() == 0 {
+		c.silentSince.Store(time.Now().UnixNano())
+	}
 	if c.queue = append(c.queue, frame); len(c.queue) == 1 {
 		select {
 		case c.wakeWriter <- struct{}{}:

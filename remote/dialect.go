@@ -210,6 +210,9 @@ func (m *QueueMap[V]) UnmarshalJSON(data []byte) error {
 		if err := errors.Join(json.Unmarshal(pair[0], &queue), json.Unmarshal(pair[1], &v)); err != nil {
 			return err
 		}
+		if queue.Topic == "" {
+			return errors.New("a key is not a queue")
+		}
 		(*m)[queue] = v
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha1"
 	"encoding/base64"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -18,9 +19,12 @@ const (
 // Keys sign a request for ACL 1.0 and 2.0 alike.
 type Keys struct {
 	AccessKey     string
-	SecretKey     string
-	SecurityToken string
+	SecretKey     string `json:"-"`
+	SecurityToken string `json:"-"`
 }
+
+// Format hides the secrets from every fmt verb.
+func (k Keys) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "{AccessKey:%s}", k.AccessKey) }
 
 // appendSignature signs the fields packed in dst[start:].
 func (k Keys) appendSignature(dst []byte, start int, body []byte) []byte {

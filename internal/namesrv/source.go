@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,7 @@ func Find(cc rocketmq.ClientConfig) (Source, error) {
 
 	origin, endpoint := "NamesrvURL", strings.TrimSpace(cc.NamesrvURL)
 	if domain := property("rocketmq.namesrv.domain"); endpoint == "" && domain != "" {
+		domain = bareAddr(domain)
 		if _, _, err := net.SplitHostPort(domain); err != nil {
 			domain += ":8080"
 		}
@@ -54,19 +56,18 @@ func Find(cc rocketmq.ClientConfig) (Source, error) {
 	return Source{URL: endpoint}, nil
 }
 
-// ParseList reads "host:port;host:port". Blanks and empty entries are ignored,
-// and commas and line breaks separate entries too.
+// ParseList reads "host:port;host:port". Blanks, quotes and empty entries are
+// ignored, and commas and line breaks separate entries too.
 func ParseList(text string) ([]string, error) {
 	var addrs []string
 	for entry := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(";,\r\n", r) }) {
-		if entry = strings.TrimFunc(entry, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' }); entry == "" {
+		if entry = strings.TrimFunc(entry, isPadding); entry == "" {
 			continue
 		}
-		// Hosted RocketMQ hands out addresses with this prefix, which Java drops too.
-		host, port, err := net.SplitHostPort(strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(entry), "http://"), "/"))
+		host, port, err := net.SplitHostPort(bareAddr(entry))
 		host, port = strings.TrimSpace(host), strings.TrimSpace(port)
 		number, _ := strconv.Atoi(port)
-		if err != nil || host == "" || strings.ContainsAny(host, " \t/<>\"'") || number < 1 || number > 65535 {
+		if err != nil || !hostPattern.MatchString(host) || number < 1 || number > 65535 {
 			return nil, fmt.Errorf("%.80q is not host:port (put an IPv6 address in brackets, and ; between addresses)", entry)
 		}
 		if addr := net.JoinHostPort(host, strconv.Itoa(number)); !slices.Contains(addrs, addr) {
@@ -74,4 +75,14 @@ func ParseList(text string) ([]string, error) {
 		}
 	}
 	return addrs, nil
+}
+
+var hostPattern = regexp.MustCompile(`^[\w.:%-]+$`)
+
+// isPadding includes quotes, which env files such as Docker's keep in the value.
+func isPadding(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\uFEFF\"'", r) }
+
+// bareAddr drops the scheme with which hosted RocketMQ hands out addresses, as Java does.
+func bareAddr(addr string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(addr), "http://"), "/")
 }

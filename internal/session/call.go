@@ -3,10 +3,8 @@ package session
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -52,14 +50,13 @@ func (s *Session) Oneway(ctx context.Context, addr string, request remote.Comman
 
 // prepare signs request and connects, and returns what is left of timeout.
 func (s *Session) prepare(ctx context.Context, addr string, request *remote.Command, timeout time.Duration) (*link, time.Duration, error) {
-	if provider := s.Config.Credentials; provider != nil {
-		credentials, err := provider.Credentials(ctx)
-		if err == nil {
-			request.Keys, err = keysOf(credentials)
-		}
-		if err != nil {
+	if s.Config.Credentials != nil {
+		start := time.Now()
+		var err error
+		if request.Keys, err = s.keys(ctx, timeout); err != nil {
 			return nil, 0, fmt.Errorf("rocketmq: getting credentials: %w: %w", remote.ErrNotSent, err)
 		}
+		timeout -= time.Since(start)
 	}
 	if l := s.liveLink(addr); l != nil {
 		return l, timeout, nil
@@ -70,19 +67,6 @@ func (s *Session) prepare(ctx context.Context, addr string, request *remote.Comm
 		return nil, 0, transportError(addr, err)
 	}
 	return l, timeout - time.Since(start), nil
-}
-
-// keysOf trims the keys, which often come from a file that ends in a line break.
-func keysOf(c rocketmq.Credentials) (remote.Keys, error) {
-	keys := remote.Keys{
-		AccessKey:     strings.TrimSpace(c.AccessKey),
-		SecretKey:     strings.TrimSpace(c.SecretKey),
-		SecurityToken: strings.TrimSpace(c.SecurityToken),
-	}
-	if keys.AccessKey == "" || keys.SecretKey == "" {
-		return keys, &rocketmq.InvalidError{Field: "Credentials", Reason: "AccessKey and SecretKey must both be set"}
-	}
-	return keys, nil
 }
 
 // Call is Exchange within RequestTimeout, with any code but Success as a

@@ -97,7 +97,7 @@ func (s *Session) store(topic string, r *route.Route, startWatching bool) *route
 	t.fetched, t.urgent = time.Now(), false
 	changed := r != nil && !r.Equal(t.route)
 	if changed {
-		t.route = r
+		t.route, t.unsettled = r, time.Time{} // an old loss must not slow the polling for a new one
 		for _, broker := range r.Brokers {
 			t.expected[broker.Name] = true
 		}

@@ -119,22 +119,27 @@ func New(cc rocketmq.ClientConfig, owner Owner) (*Session, error) {
 
 func check(cc rocketmq.ClientConfig) error {
 	invalid := func(field, reason string) error { return &rocketmq.InvalidError{Field: field, Reason: reason} }
-	fixed, isFixed := cc.Credentials.(rocketmq.Credentials)
+	for _, d := range []struct {
+		field        string
+		value, limit time.Duration
+	}{
+		{"RequestTimeout", cc.RequestTimeout, time.Hour},
+		{"PollNameServerInterval", cc.PollNameServerInterval, 24 * time.Hour},
+		{"HeartbeatBrokerInterval", cc.HeartbeatBrokerInterval, time.Minute},
+	} {
+		// The lower limit catches Java's milliseconds written as a bare number.
+		if d.value != 0 && (d.value < time.Millisecond || d.value > d.limit) {
+			return invalid(d.field, fmt.Sprintf("it is %v, and must be between 1ms and %v", d.value, d.limit))
+		}
+	}
 	switch {
-	case cc.RequestTimeout < 0:
-		return invalid("RequestTimeout", "it is negative")
-	case cc.PollNameServerInterval < 0:
-		return invalid("PollNameServerInterval", "it is negative")
-	case cc.HeartbeatBrokerInterval < 0 || cc.HeartbeatBrokerInterval > time.Minute:
-		return invalid("HeartbeatBrokerInterval", "it must be between 0 and one minute")
 	case cc.MaxInflatedSize < 0 || cc.MaxInflatedSize > 1<<30:
 		return invalid("MaxInflatedSize", "it must be between 0 and 1 GiB")
 	case len(cc.ClientID) > 200 || strings.ContainsFunc(cc.ClientID, unicode.IsControl):
 		return invalid("ClientID", "it must have at most 200 bytes and no control characters")
-	case isFixed:
-		if _, err := keysOf(fixed); err != nil {
-			return err
-		}
+	}
+	if err := checkCredentials(cc.Credentials); err != nil {
+		return err
 	}
 	return names.Namespace(strings.TrimSpace(cc.Namespace)).Check()
 }
