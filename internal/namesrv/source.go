@@ -45,6 +45,9 @@ func Find(cc rocketmq.ClientConfig) (Source, error) {
 			domain += ":8080"
 		}
 		origin = "-Drocketmq.namesrv.domain"
+		if _, err := ParseList(domain); err != nil {
+			return Source{}, &rocketmq.InvalidError{Field: origin, Reason: "want host or host:port"}
+		}
 		endpoint = "http://" + domain + "/rocketmq/" + cmp.Or(property("rocketmq.namesrv.domain.subgroup"), "nsaddr")
 	}
 	if endpoint == "" {
