@@ -17,6 +17,9 @@ type Fields struct{ packed string }
 // FieldsOf returns the fields of a header struct.
 func FieldsOf(header any) Fields { return Fields{string(appendHeader(nil, header))} }
 
+// Size returns about how many bytes the fields take.
+func (f Fields) Size() int { return len(f.packed) }
+
 // All yields each name and value.
 func (f Fields) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {

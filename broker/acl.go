@@ -1,0 +1,191 @@
+package broker
+
+import (
+	"crypto/hmac"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// User is an account on a cluster with ACL.
+type User struct {
+	AccessKey, SecretKey string
+
+	// Admin may do everything.
+	Admin bool
+
+	// Topics and Groups give the user's rights by name. A name that ends in "*"
+	// is a prefix. A group's rights cover its retry topic.
+	Topics, Groups map[string]Rights
+}
+
+// Rights is a set of things that a user may do to a topic or group.
+type Rights uint8
+
+// The rights. 4.9.7 knows only Pub and Sub: there any user may look, and only
+// an admin may create and delete.
+const (
+	Pub Rights = 1 << iota
+	Sub
+	Get // look at it with admin requests
+	Create
+	Update
+	Delete
+)
+
+// AddUser adds a user to a cluster that was started with some, or replaces the
+// one with the same AccessKey.
+func (c *Cluster) AddUser(user User) error {
+	switch {
+	case len(c.config.Users) == 0:
+		return invalid("Users", "the cluster was started without any, so ACL is off")
+	case user.AccessKey == "" || user.SecretKey == "":
+		return invalid("Users", "a user needs an AccessKey and a SecretKey")
+	}
+	user.Topics, user.Groups = maps.Clone(user.Topics), maps.Clone(user.Groups)
+	return c.locked(func() error {
+		c.users[user.AccessKey] = user
+		return nil
+	})
+}
+
+// need is one thing that a request asks of its user: any of some rights on a resource.
+type need struct {
+	kind, name string
+	anyOf      Rights
+}
+
+var needAdmin = need{kind: "Cluster"}
+
+func onGroup(name string, anyOf Rights) need { return need{"Group", name, anyOf} }
+
+func onTopic(name string, anyOf Rights) need {
+	if group, isRetry := strings.CutPrefix(name, names.RetryPrefix); isRetry {
+		return onGroup(group, anyOf)
+	}
+	return need{"Topic", name, anyOf}
+}
+
+func (u *User) has(n need) bool {
+	for pattern, rights := range map[string]map[string]Rights{"Topic": u.Topics, "Group": u.Groups}[n.kind] {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		if rights&n.anyOf != 0 && (pattern == n.name || isPrefix && strings.HasPrefix(n.name, prefix)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *server) authorize(c *call) reply {
+	if len(b.config.Users) == 0 {
+		return nil
+	}
+	deny := func(format string, args ...any) reply {
+		if b.v5() {
+			return fail(remote.NoPermission, format, args...)
+		}
+		return exception("org.apache.rocketmq.acl.common.AclException: " + fmt.Sprintf(format, args...))
+	}
+	key, signed := c.Fields.Get(remote.FieldAccessKey), c.Fields
+	if !b.v5() {
+		signed = signed.With("_UNIQUE_KEY_QUERY", "")
+	}
+	user, known := b.cluster.users[key]
+	switch {
+	case key == "":
+		return deny("%s", byVersion(b.config.Version, "username cannot be null.", "No accessKey is configured"))
+	case !known:
+		return deny(byVersion(b.config.Version, "User:%s is not found.", "No acl config for %s"), key)
+	case !hmac.Equal([]byte(c.Fields.Get(remote.FieldSignature)), []byte(remote.Signature(user.SecretKey, signed, c.Body))):
+		return deny(byVersion(b.config.Version, "check signature failed for User:%s.", "Check signature failed for accessKey=%s"), key)
+	case user.Admin:
+		return nil
+	}
+	for _, n := range byVersion(b.config.Version, needsV5, needsV4)(c.Request) {
+		if (n.name != "" || n == needAdmin) && !user.has(n) {
+			return deny("User:%s has no permission to access %s:%s, no matched policies.", key, n.kind, n.name)
+		}
+	}
+	return nil
+}
+
+// needsV5 follows ACL 2.0. A need with no name is for a field that the request left out.
+func needsV5(r *Request) []need {
+	topic, group := r.Topic(), r.Fields.Get("consumerGroup")+r.Fields.Get("group")+r.Fields.Get("groupName")
+	both := func(anyOf Rights) []need { return []need{onTopic(topic, anyOf), onGroup(group, anyOf)} }
+	switch r.Code {
+	case remote.SendMessage, remote.SendMessageV2, remote.SendBatchMessage:
+		return sendNeeds(topic)
+	case remote.EndTransaction, remote.RecallMessage:
+		return both(Pub)
+	case remote.PullMessage, remote.LitePullMessage, remote.SendMessageBack, remote.UnregisterClient, remote.ConsumeDirectly:
+		return both(Sub)
+	case remote.QueryMessage, remote.QueryConsumerOffset, remote.GetConsumerList:
+		return both(Sub | Get)
+	case remote.UpdateConsumerOffset:
+		return both(Sub | Update)
+	case remote.GetMaxOffset, remote.SearchOffset, remote.GetEarliestStoreTime:
+		return nil
+	case remote.GetMinOffset, remote.ViewMessage, remote.GetTopicStats, remote.GetConsumerConns, remote.GetConsumeStats,
+		remote.GetTopicConsumers, remote.GetTopicConfig, remote.InvokeConsumerStatus, remote.GetRunningInfo:
+		return both(Get)
+	case remote.CreateTopic:
+		return both(Create)
+	case remote.InvokeResetOffset:
+		return both(Update)
+	case remote.DeleteTopicInBroker, remote.DeleteGroup:
+		return both(Delete)
+	case remote.Heartbeat:
+		return heartbeatNeeds(r.Body)
+	case remote.LockQueues, remote.UnlockQueues:
+		var request remote.LockRequest
+		_ = remote.Unmarshal(r.Body, &request) // the handler refuses a bad body
+		needs := []need{onGroup(request.Group, Sub)}
+		for _, queue := range request.Queues {
+			if !names.IsRetry(queue.Topic) {
+				needs = append(needs, onTopic(queue.Topic, Sub))
+			}
+		}
+		return needs
+	case remote.CheckClientConfig, remote.SendReplyMessage, remote.SendReplyMessageV2:
+		return nil
+	}
+	return []need{needAdmin}
+}
+
+// needsV4 follows ACL 1.0, which checks few requests. A batch is not among them.
+func needsV4(r *Request) []need {
+	switch r.Code {
+	case remote.SendMessage, remote.SendMessageV2:
+		return sendNeeds(r.Topic())
+	case remote.PullMessage, remote.SendMessageBack, remote.QueryMessage, remote.UnregisterClient, remote.GetConsumerList, remote.UpdateConsumerOffset:
+		return []need{onTopic(r.Topic(), Sub), onGroup(r.Fields.Get("consumerGroup")+r.Fields.Get("group"), Sub)}
+	case remote.Heartbeat:
+		return heartbeatNeeds(r.Body)
+	case remote.CreateTopic, remote.UpdateBrokerConfig, remote.DeleteTopicInBroker, remote.CreateGroup, remote.DeleteGroup:
+		return []need{needAdmin}
+	}
+	return nil
+}
+
+func sendNeeds(topic string) []need {
+	if names.IsRetry(topic) {
+		return []need{onTopic(topic, Sub)}
+	}
+	return []need{onTopic(topic, Pub)}
+}
+
+func heartbeatNeeds(body []byte) (needs []need) {
+	var heartbeat remote.HeartbeatData
+	_ = remote.Unmarshal(body, &heartbeat) // the handler refuses a bad body
+	for _, consumer := range heartbeat.Consumers {
+		needs = append(needs, onGroup(consumer.Group, Sub))
+		for _, subscription := range consumer.Subscriptions {
+			needs = append(needs, onTopic(subscription.Topic, Sub))
+		}
+	}
+	return needs
+}

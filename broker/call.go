@@ -1,0 +1,103 @@
+package broker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// call is a request that a node is working on.
+type call struct {
+	*Request
+	client *client
+}
+
+// reply is a handler's answer. Nil leaves the request unanswered.
+type reply = *remote.Command
+
+// ok is success, with header's fields.
+func ok(header any) reply { return &remote.Command{Fields: remote.FieldsOf(header)} }
+
+// okBody is success, with a JSON body.
+func okBody(body any) reply { return &remote.Command{Body: remote.Marshal(body)} }
+
+func fail(code int, format string, args ...any) reply {
+	return &remote.Command{Code: code, Remark: fmt.Sprintf(format, args...)}
+}
+
+// exception is what a broker answers when its handler throws.
+func exception(cause any) reply {
+	response := fail(remote.SystemError, "%v", cause)
+	response.Encoding = remote.JSON
+	return response
+}
+
+func notSupported(code int) reply {
+	response := fail(remote.NotSupported, " request type %d not supported", code)
+	response.Encoding = remote.JSON
+	return response
+}
+
+// withHeader decodes the request's header for handle.
+func withHeader[S, H any](handle func(S, *call, *H) reply) func(S, *call) reply {
+	return func(service S, c *call) reply {
+		var header H
+		if err := c.Fields.Decode(&header); err != nil {
+			return exception(err)
+		}
+		return handle(service, c, &header)
+	}
+}
+
+// withBody decodes the request's body for handle.
+func withBody[B any](handle func(*server, *call, *B) reply) func(*server, *call) reply {
+	return func(b *server, c *call) reply {
+		var body B
+		if err := remote.Unmarshal(c.Body, &body); err != nil {
+			return exception(err)
+		}
+		return handle(b, c, &body)
+	}
+}
+
+// unlocked lets go of the lock for do.
+func (c *call) unlocked(do func()) {
+	c.client.node.cluster.mu.Unlock()
+	defer c.client.node.cluster.mu.Lock()
+	do()
+}
+
+// proceed waits while the node is frozen or the client is behind with its
+// replies. It reports whether the process that took the request still runs.
+func (c *call) proceed() bool {
+	for p := c.client.process; p.ctx.Err() == nil; {
+		switch {
+		case p.thawed.Load() != nil:
+			c.unlocked(func() { p.awaitThaw() })
+		case c.client.unreadBytes > maxUnreadBytes:
+			read := c.client.replyRead.wait()
+			c.unlocked(func() { await(p.ctx, read, forever) })
+		default:
+			return true
+		}
+	}
+	return false
+}
+
+// wait lets go of the lock until event or the deadline. It reports whether
+// there is still a node to answer and a client to hear it.
+func (c *call) wait(event <-chan struct{}, deadline time.Time) bool {
+	c.unlocked(func() { await(c.client.ctx, event, time.Until(deadline)) })
+	return c.client.ctx.Err() == nil && c.proceed()
+}
+
+// ask lets go of the lock while it puts a request to a client.
+func (c *call) ask(whom *client, request remote.Command, timeout time.Duration) (response remote.Command, err error) {
+	request.Encoding = remote.JSON
+	c.unlocked(func() { response, err = whom.conn.Call(whom.ctx, request, timeout) })
+	if !c.proceed() {
+		err = remote.ErrConnLost
+	}
+	return response, err
+}

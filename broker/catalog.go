@@ -1,0 +1,268 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Topics in which a broker parks messages.
+const (
+	scheduleTopic  = "SCHEDULE_TOPIC_XXXX"
+	timerTopic     = "rmq_sys_wheel_timer"
+	halfTopic      = "RMQ_SYS_TRANS_HALF_TOPIC"
+	abandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+)
+
+const (
+	permReadWrite = remote.PermRead | remote.PermWrite
+	permAll       = permReadWrite | remote.PermInherit
+	singleTag     = "SINGLE_TAG"
+
+	maxQueues           = 1 << 16
+	maxTopicLength      = 127
+	maxGroupTopicLength = 255 // a retry or dead-letter topic on 5.5.1
+)
+
+// catalog is the topics and consumer groups of a master, which its slave shares.
+type catalog struct {
+	topics  map[string]remote.TopicConfig
+	groups  map[string]remote.GroupConfig
+	version remote.DataVersion
+}
+
+func newCatalog() *catalog {
+	c := &catalog{topics: map[string]remote.TopicConfig{}, groups: map[string]remote.GroupConfig{}}
+	for _, group := range []string{"TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP"} {
+		c.groups[group] = remote.DefaultGroupConfig(group)
+	}
+	return c
+}
+
+func (c *catalog) changed() {
+	c.version = remote.DataVersion{Counter: c.version.Counter + 1, Timestamp: time.Now().UnixMilli()}
+}
+
+// CreateTopic gives a topic so many queues on each master, or only on the named
+// ones. It changes a topic that exists, so it also adds and removes queues.
+func (c *Cluster) CreateTopic(name string, queuesPerBroker int, onlyBrokers ...string) error {
+	if err := within("queuesPerBroker", queuesPerBroker, 1, maxQueues); err != nil {
+		return err
+	}
+	return c.eachMaster(onlyBrokers, func(b *server) error {
+		if refusal := b.checkUserTopic(name); refusal != nil {
+			return invalid("Topic", "%s", refusal.Remark)
+		}
+		b.putTopic(newTopic(name, queuesPerBroker, permReadWrite))
+		return nil
+	})
+}
+
+// CreateGroup creates a consumer group on each master. Only a cluster with
+// [Config.DisableAutoCreateGroup] needs it.
+func (c *Cluster) CreateGroup(name string) error {
+	if err := names.Namespace("").CheckGroup("Group", name); err != nil {
+		return err
+	}
+	return c.eachMaster(nil, func(b *server) error {
+		if _, exists := b.groups[name]; !exists {
+			b.groups[name] = remote.DefaultGroupConfig(name)
+			b.changed()
+		}
+		return nil
+	})
+}
+
+func newTopic(name string, queues, perm int) remote.TopicConfig {
+	return remote.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: perm, FilterType: singleTag}
+}
+
+func (b *server) putTopic(topic remote.TopicConfig) {
+	b.topics[topic.Name] = topic
+	b.changed()
+	if cmp.Or(b.master, b).registered {
+		for _, s := range b.cluster.nameServers {
+			if _, known := s.brokers[b.config.BrokerName]; known {
+				s.addTopic(b.config.BrokerName, topic)
+			}
+		}
+	}
+}
+
+// ensureTopic returns the named topic, which it creates if need be.
+func (b *server) ensureTopic(name string, queues, perm int) remote.TopicConfig {
+	if _, exists := b.topics[name]; !exists {
+		b.putTopic(newTopic(name, queues, perm))
+	}
+	return b.topics[name]
+}
+
+// ownTopics are those that a broker creates as it starts.
+func (b *server) ownTopics() []remote.TopicConfig {
+	cluster := b.config.ClusterName
+	topics := []remote.TopicConfig{
+		newTopic(cluster, 16, permAll),
+		newTopic(b.config.BrokerName, 1, permAll),
+		newTopic(cluster+names.ReplySuffix, 1, permReadWrite),
+		newTopic("SELF_TEST_TOPIC", 1, permReadWrite),
+		newTopic("BenchmarkTest", 1024, permReadWrite),
+		newTopic("OFFSET_MOVED_EVENT", 1, permReadWrite),
+		newTopic(scheduleTopic, 18, permReadWrite),
+	}
+	if b.v5() {
+		topics = append(topics, newTopic(halfTopic, 1, permReadWrite), newTopic(timerTopic, 1, permReadWrite))
+	}
+	if !b.config.DisableAutoCreateTopic {
+		topics = append(topics, newTopic(names.AutoCreateTopic, 8, permAll))
+	}
+	if b.config.TraceTopicEnable {
+		topics = append(topics, newTopic(names.TraceTopic, 1, permReadWrite))
+	}
+	return topics
+}
+
+func (b *server) createOwnTopics() {
+	for _, topic := range b.ownTopics() {
+		b.ensureTopic(topic.Name, topic.ReadQueues, topic.Perm)
+	}
+}
+
+func (b *server) checkTopicName(topic string) reply {
+	limit := maxTopicLength
+	if b.v5() && (names.IsRetry(topic) || strings.HasPrefix(topic, names.DeadLetterPrefix)) {
+		limit = maxGroupTopicLength
+	}
+	legal := func(r rune) bool {
+		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("%|_-", r)
+	}
+	if topic == "" || len(topic) > limit || strings.TrimFunc(topic, legal) != "" {
+		return b.invalidParameter("The specified topic %.300q is not 1 to %d of the characters %%|a-zA-Z0-9_-", topic, limit)
+	}
+	return nil
+}
+
+// checkUserTopic refuses a name that may be neither created nor deleted.
+func (b *server) checkUserTopic(name string) reply {
+	if names.IsSystem(name) || slices.ContainsFunc(b.ownTopics(), func(t remote.TopicConfig) bool { return t.Name == name }) {
+		return b.invalidParameter("The topic[%s] is conflict with system topic.", name)
+	}
+	return b.checkTopicName(name)
+}
+
+func (b *server) createTopic(_ *call, h *remote.CreateTopicHeader) reply {
+	if h.FilterType != singleTag && h.FilterType != "MULTI_TAG" {
+		return exception("topicFilterType = [" + h.FilterType + "] value invalid")
+	}
+	if refusal := b.checkUserTopic(h.Topic); refusal != nil {
+		return refusal
+	}
+	if max(h.ReadQueues, h.WriteQueues) > maxQueues {
+		return b.invalidParameter("a topic has at most %d queues", maxQueues)
+	}
+	topic := remote.TopicConfig{
+		Name: h.Topic, ReadQueues: h.ReadQueues, WriteQueues: h.WriteQueues,
+		Perm: h.Perm, FilterType: h.FilterType, SysFlag: h.SysFlag, Order: h.Order,
+	}
+	if b.v5() {
+		topic.Attributes = map[string]string{}
+		maps.Copy(topic.Attributes, b.topics[h.Topic].Attributes)
+		for change := range strings.SplitSeq(h.Attributes, ",") {
+			switch key, value, _ := strings.Cut(change, "="); {
+			case change == "":
+			case key == "+message.type" && !slices.Contains([]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "LITE"}, value):
+				return fail(remote.SystemError, "message type %q is not supported", value)
+			case strings.HasPrefix(key, "+") && value != "":
+				topic.Attributes[key[1:]] = value
+			case strings.HasPrefix(key, "-"):
+				delete(topic.Attributes, key[1:])
+			default:
+				return fail(remote.SystemError, "add/alter attribute format is wrong: %s", key)
+			}
+		}
+	}
+	b.putTopic(topic)
+	return ok(nil)
+}
+
+// deleteTopic leaves the routes alone: the name servers must be told too.
+func (b *server) deleteTopic(_ *call, h *remote.TopicHeader) reply {
+	if refusal := b.checkUserTopic(h.Topic); refusal != nil && (!b.v5() || b.checkTopicName(h.Topic) == nil) {
+		return refusal
+	}
+	delete(b.topics, h.Topic)
+	b.changed()
+	b.store.dropTopic(h.Topic)
+	if b.slave != nil {
+		b.slave.store.dropTopic(h.Topic)
+	}
+	if b.v5() {
+		b.dropOffsets(func(key groupQueue) bool { return key.topic == h.Topic })
+	}
+	return ok(nil)
+}
+
+func (b *server) topicConfig(_ *call, h *remote.TopicHeader) reply {
+	if topic, exists := b.topics[h.Topic]; exists {
+		return okBody(topic)
+	}
+	return noSuchTopic(h.Topic)
+}
+
+func (b *server) allTopics(*call) reply {
+	return okBody(remote.TopicConfigs{Topics: b.topics, Version: b.version})
+}
+
+func noSuchTopic(topic string) reply {
+	return fail(remote.TopicNotExist, "topic[%s] not exist, apply first please!", topic)
+}
+
+func noSuchGroup(group string) reply {
+	return fail(remote.GroupNotExist, "subscription group [%s] does not exist", group)
+}
+
+func (b *server) validGroup(name string) bool {
+	return !b.v5() || names.Namespace("").CheckGroup("", name) == nil
+}
+
+// findGroup returns the named group, which it creates if it may.
+func (b *server) findGroup(name string) (remote.GroupConfig, bool) {
+	group, exists := b.groups[name]
+	if !exists && b.validGroup(name) && (!b.config.DisableAutoCreateGroup || strings.HasPrefix(name, "CID_RMQ_SYS_")) {
+		group, exists = remote.DefaultGroupConfig(name), true
+		b.groups[name] = group
+		b.changed()
+	}
+	return group, exists
+}
+
+func (b *server) createGroup(c *call) reply {
+	group := remote.DefaultGroupConfig("")
+	if err := remote.Unmarshal(c.Body, &group); err != nil {
+		return exception(err)
+	}
+	if !b.validGroup(group.Name) {
+		return b.invalidParameter("The specified group %.300q is not valid", group.Name)
+	}
+	group.RetryQueues = min(group.RetryQueues, maxQueues)
+	b.groups[group.Name] = group
+	b.changed()
+	return ok(nil)
+}
+
+func (b *server) deleteGroup(_ *call, h *remote.DeleteGroupHeader) reply {
+	delete(b.groups, h.Group)
+	b.changed()
+	if byVersion(b.config.Version, h.CleanOffset, h.RemoveOffset) {
+		b.dropOffsets(func(key groupQueue) bool { return key.group == h.Group })
+	}
+	return ok(nil)
+}
+
+func (b *server) allGroups(*call) reply {
+	return okBody(remote.GroupConfigs{Groups: b.groups, Version: b.version})
+}

@@ -1,0 +1,188 @@
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"math"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+const (
+	// maxIdle is how long a connection may be silent in both directions.
+	maxIdle = 2 * time.Minute
+
+	// A node stops reading from a client whose unanswered requests weigh this much.
+	maxRequestBytes = 128 << 20
+	requestWeight   = 8 << 10
+
+	// A node stops serving a client that has left this much of its replies unread.
+	maxUnreadBytes = 8 << 20
+
+	forever = time.Duration(math.MaxInt64)
+)
+
+// client is one connection to a node.
+type client struct {
+	node    *node
+	process *process
+	conn    *remote.Conn
+	addr    netip.AddrPort
+	vip     bool
+	ctx     context.Context // ends with the connection
+	pending *semaphore.Weighted
+
+	unreadBytes int
+	replyRead   signal
+}
+
+// accept runs without the lock.
+func (n *node) accept(p *process, listener net.Listener, vip bool) {
+	for {
+		socket, err := listener.Accept()
+		if err == nil {
+			n.cluster.goroutines.Go(func() { n.serve(p, socket, vip) })
+		} else if !sleep(p.ctx, 10*time.Millisecond) { // out of file descriptors, unless the process has ended
+			return
+		}
+	}
+}
+
+// serve runs a connection to its end, without the lock.
+func (n *node) serve(p *process, socket net.Conn, vip bool) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	c := &client{node: n, process: p, addr: addrPort(socket.RemoteAddr()), vip: vip, ctx: ctx, pending: semaphore.NewWeighted(maxRequestBytes)}
+	watched := &watchedSocket{Conn: socket, process: p}
+	watched.lastUse.Store(time.Now().UnixNano())
+	var stream net.Conn = watched
+	if n.cluster.config.TLS != nil {
+		stream = tls.Server(stream, n.cluster.config.TLS)
+	}
+
+	n.cluster.mu.Lock() // no request is handled before c.conn is set
+	p.sockets[socket] = struct{}{}
+	c.conn = remote.NewConn(stream, remote.ConnConfig{
+		Language: remote.LanguageJava,
+		Version:  byVersion(n.cluster.config.Version, remote.Version551, remote.Version497),
+		Handle:   c.receive,
+	})
+	n.cluster.mu.Unlock()
+
+	for watched.idle() < maxIdle && !await(ctx, c.conn.Done(), maxIdle-watched.idle()) && p.awaitThaw() {
+		continue
+	}
+	cancel()
+	c.conn.Close()
+
+	n.cluster.mu.Lock()
+	defer n.cluster.mu.Unlock()
+	delete(p.sockets, socket)
+	if n.process == p {
+		n.service.disconnected(c)
+	}
+}
+
+// watchedSocket stands still while its process is frozen, and knows when it was last used.
+type watchedSocket struct {
+	net.Conn
+	process *process
+	lastUse atomic.Int64
+}
+
+func (s *watchedSocket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if !s.resume() {
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+func (s *watchedSocket) Write(p []byte) (int, error) {
+	if !s.resume() {
+		return 0, net.ErrClosed
+	}
+	return s.Conn.Write(p)
+}
+
+func (s *watchedSocket) resume() bool {
+	alive := s.process.awaitThaw()
+	s.lastUse.Store(time.Now().UnixNano())
+	return alive
+}
+
+func (s *watchedSocket) idle() time.Duration { return time.Since(time.Unix(0, s.lastUse.Load())) }
+
+// receive gives each request a goroutine, so that, as on a real broker, neither
+// the work nor the replies keep the order of the wire.
+func (c *client) receive(_ *remote.Conn, command remote.Command) {
+	weight := int64(requestWeight + len(command.Body) + command.Fields.Size())
+	if c.pending.Acquire(c.ctx, weight) != nil {
+		return
+	}
+	c.node.cluster.goroutines.Go(func() {
+		defer c.pending.Release(weight)
+		c.answer(command)
+	})
+}
+
+// answer takes the lock.
+func (c *client) answer(command remote.Command) {
+	cluster := c.node.cluster
+	cluster.mu.Lock()
+	handler := chain(cluster.interceptors, c.handle)
+	cluster.mu.Unlock()
+
+	answer, err := handler(c.process.ctx, &Request{Command: command, Node: c.node.name, ClientAddr: c.addr})
+	if err != nil {
+		c.conn.Abort(err)
+	}
+	if err != nil || answer == nil {
+		return
+	}
+	response := *answer
+	if response.Version == 0 { // else it is a client's answer, relayed
+		response.Encoding = byVersion(cluster.config.Version, remote.JSON, max(command.Encoding, response.Encoding))
+	}
+	c.countUnread(len(response.Body))
+	defer c.countUnread(-len(response.Body))
+	if err := c.conn.Reply(c.ctx, command, response, forever); errors.Is(err, remote.ErrFrameTooLarge) {
+		c.conn.Abort(err)
+	}
+}
+
+// countUnread takes the lock.
+func (c *client) countUnread(bytes int) {
+	if bytes == 0 {
+		return
+	}
+	c.node.cluster.mu.Lock()
+	defer c.node.cluster.mu.Unlock()
+	if c.unreadBytes += bytes; c.unreadBytes <= maxUnreadBytes {
+		c.replyRead.fire()
+	}
+}
+
+// handle is the innermost Handler. It takes the lock.
+func (c *client) handle(_ context.Context, request *Request) (*remote.Command, error) {
+	c.node.cluster.mu.Lock()
+	defer c.node.cluster.mu.Unlock()
+	call := &call{Request: request, client: c}
+	if !call.proceed() {
+		return nil, net.ErrClosed
+	}
+	return c.node.service.handle(call), nil
+}
+
+// push sends the client a one-way request, in the background.
+func (c *client) push(request remote.Command) {
+	request.Encoding = remote.JSON
+	c.node.cluster.goroutines.Go(func() { _ = c.conn.Send(c.ctx, request, maxIdle) })
+}

@@ -1,0 +1,282 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+)
+
+// Version is the release of Apache RocketMQ that a cluster imitates.
+type Version string
+
+// The releases on offer.
+const (
+	V5 Version = "5.5.1"
+	V4 Version = "4.9.7"
+)
+
+// Role says whether a master waits for its slave before it confirms a send.
+type Role string
+
+// The roles of a master.
+const (
+	AsyncMaster Role = "ASYNC_MASTER"
+	SyncMaster  Role = "SYNC_MASTER"
+)
+
+// FlushType says whether a master waits for its disk before it confirms a send.
+type FlushType string
+
+// The flush types.
+const (
+	AsyncFlush FlushType = "ASYNC_FLUSH"
+	SyncFlush  FlushType = "SYNC_FLUSH"
+)
+
+// Config describes a cluster. The zero value is one name server and one broker
+// with RocketMQ's own defaults. Settings keep the names that they have in
+// broker.conf, and [Config.Set] takes them in that file's form.
+type Config struct {
+	// Version is the release to imitate. Default: [V5].
+	Version Version
+
+	// Brokers is the number of masters, named "broker-a", "broker-b" and so on,
+	// 26 at most. Default: 1.
+	Brokers int
+
+	// Slaves gives each master a slave, named "broker-a-slave" and so on.
+	Slaves bool
+
+	// NameServers is their number. They are named "namesrv", "namesrv-2" and so
+	// on. Default: 1.
+	NameServers int
+
+	// InMemory uses no sockets: clients connect through the Dial function in
+	// [Cluster.ClientConfig]. Set it under testing/synctest.
+	InMemory bool
+
+	// NamesrvPort and ListenPort fix the ports of the first name server and the
+	// first broker, which also takes ListenPort-2 for its VIP channel.
+	// Default: free ports.
+	NamesrvPort, ListenPort int
+
+	// BrokerName renames the first broker. Default: "broker-a".
+	BrokerName string
+
+	// ClusterName is brokerClusterName. Default: "DefaultCluster".
+	ClusterName string
+
+	// TLS makes every node refuse plain connections. Set its ClientAuth for
+	// mutual TLS. Certificates must be valid for 127.0.0.1.
+	TLS *tls.Config
+
+	// Users turns ACL on: brokers refuse any request that one of them has not
+	// signed, or has no right to. [Cluster.AddUser] adds more.
+	Users []User
+
+	// BrokerRole is the role of the masters. Default: [AsyncMaster].
+	BrokerRole Role
+
+	// InSyncReplicas is how many copies, its own included, a 5.5.1 SyncMaster
+	// waits for. Default: 1, so that it does not wait for its slave at all.
+	InSyncReplicas int
+
+	// SlaveTimeout is how long a SyncMaster waits for its slave. Default: 3 s.
+	SlaveTimeout time.Duration
+
+	// SlaveReadEnable lets a 5.5.1 slave serve pulls, and has brokers point slow
+	// readers to it.
+	SlaveReadEnable bool
+
+	// PageCacheBytes is how much of the newest data counts as being in memory. A
+	// reader further behind is slow, and gets smaller pulls. Default: all of it.
+	PageCacheBytes int64
+
+	// FlushDiskType defaults to [AsyncFlush].
+	FlushDiskType FlushType
+
+	// SyncFlushTimeout is how long a SyncFlush master waits for its disk. No disk
+	// makes it in under a millisecond. Default: 5 s.
+	SyncFlushTimeout time.Duration
+
+	// FlushIntervalCommitLog is how long an AsyncFlush broker takes to flush a
+	// message; [Cluster.Crash] loses the younger ones. Default: 500 ms.
+	FlushIntervalCommitLog time.Duration
+
+	// FlushConsumerOffsetInterval is how long a broker takes to save a committed
+	// offset; [Cluster.Kill] loses the younger ones. Default: 5 s.
+	FlushConsumerOffsetInterval time.Duration
+
+	// FileReservedTime is how long a message is kept, consumed or not. Default: 72 h.
+	FileReservedTime time.Duration
+
+	// MaxStoreBytes is how much a broker keeps before it drops its oldest
+	// messages, consumed or not. Default: 1 GiB.
+	MaxStoreBytes int64
+
+	// MaxMessageSize is the limit on a body or a batch. Default: 4 MiB.
+	MaxMessageSize int
+
+	// DisableAutoCreateTopic is autoCreateTopicEnable=false.
+	DisableAutoCreateTopic bool
+
+	// DisableAutoCreateGroup is autoCreateSubscriptionGroup=false.
+	DisableAutoCreateGroup bool
+
+	// MessageDelayLevel is the delay of each level. The first retry waits for
+	// level 3; a level past the end means the last. Default: RocketMQ's 18
+	// levels, from 1 s to 2 h.
+	MessageDelayLevel []time.Duration
+
+	// TimerMaxDelay is timerMaxDelaySec, the longest timer. Default: 3 days.
+	TimerMaxDelay time.Duration
+
+	// TimerPrecision is timerPrecisionMs: timers fire at the next multiple of it.
+	// Default: 1 s.
+	TimerPrecision time.Duration
+
+	// DisableTimerWheel is timerWheelEnable=false: timer messages are refused.
+	DisableTimerWheel bool
+
+	// RecallMessageEnable lets producers recall timer messages.
+	RecallMessageEnable bool
+
+	// TransactionTimeout is the age at which an undecided transaction is first
+	// checked. Default: 6 s.
+	TransactionTimeout time.Duration
+
+	// TransactionCheckInterval is the time between checks. Default: 30 s, and
+	// 60 s on 4.9.7.
+	TransactionCheckInterval time.Duration
+
+	// TransactionCheckMax is the number of checks before a broker gives up on a
+	// transaction. Default: 15.
+	TransactionCheckMax int
+
+	// EnablePropertyFilter allows SQL92 filters.
+	EnablePropertyFilter bool
+
+	// TraceTopicEnable creates RMQ_SYS_TRACE_TOPIC.
+	TraceTopicEnable bool
+
+	// ClientSideResetOffset is useServerSideResetOffset=false: 5.5.1 resets
+	// offsets as 4.9.7 does, by telling the group's members.
+	ClientSideResetOffset bool
+
+	// LockMaxLiveTime is how long a queue lock lasts unless renewed. Default: 60 s.
+	LockMaxLiveTime time.Duration
+
+	// BrokerNotActiveTimeout is how long a frozen broker stays in the routes.
+	// Default: 2 min.
+	BrokerNotActiveTimeout time.Duration
+
+	// ShutdownWaitTime is how long [Cluster.Stop] has a 5.5.1 broker answer
+	// GO_AWAY before it closes its connections. Default: 100 ms.
+	ShutdownWaitTime time.Duration
+}
+
+const (
+	maxMasters     = 26
+	maxNameServers = 16
+	vipPortOffset  = 2
+
+	defaultDelayLevels = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h"
+)
+
+func (c Config) withDefaults() Config {
+	c.Version = cmp.Or(c.Version, V5)
+	c.Brokers = cmp.Or(c.Brokers, 1)
+	c.NameServers = cmp.Or(c.NameServers, 1)
+	c.BrokerName = cmp.Or(c.BrokerName, "broker-a")
+	c.ClusterName = cmp.Or(c.ClusterName, "DefaultCluster")
+	c.BrokerRole = cmp.Or(c.BrokerRole, AsyncMaster)
+	c.InSyncReplicas = cmp.Or(c.InSyncReplicas, 1)
+	c.SlaveTimeout = cmp.Or(c.SlaveTimeout, 3*time.Second)
+	c.PageCacheBytes = cmp.Or(c.PageCacheBytes, math.MaxInt64)
+	c.FlushDiskType = cmp.Or(c.FlushDiskType, AsyncFlush)
+	c.SyncFlushTimeout = cmp.Or(c.SyncFlushTimeout, 5*time.Second)
+	c.FlushIntervalCommitLog = cmp.Or(c.FlushIntervalCommitLog, 500*time.Millisecond)
+	c.FlushConsumerOffsetInterval = cmp.Or(c.FlushConsumerOffsetInterval, 5*time.Second)
+	c.FileReservedTime = cmp.Or(c.FileReservedTime, 72*time.Hour)
+	c.MaxStoreBytes = cmp.Or(c.MaxStoreBytes, 1<<30)
+	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, 4<<20)
+	c.TimerMaxDelay = cmp.Or(c.TimerMaxDelay, 72*time.Hour)
+	c.TimerPrecision = cmp.Or(c.TimerPrecision, time.Second)
+	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, 6*time.Second)
+	c.TransactionCheckInterval = cmp.Or(c.TransactionCheckInterval, byVersion(c.Version, 30*time.Second, time.Minute))
+	c.TransactionCheckMax = cmp.Or(c.TransactionCheckMax, 15)
+	c.LockMaxLiveTime = cmp.Or(c.LockMaxLiveTime, time.Minute)
+	c.BrokerNotActiveTimeout = cmp.Or(c.BrokerNotActiveTimeout, 2*time.Minute)
+	c.ShutdownWaitTime = cmp.Or(c.ShutdownWaitTime, 100*time.Millisecond)
+	if c.MessageDelayLevel = slices.Clone(c.MessageDelayLevel); len(c.MessageDelayLevel) == 0 {
+		c.MessageDelayLevel, _ = parseDelayLevels(defaultDelayLevels)
+	}
+	return c
+}
+
+// byVersion picks between what 5.5.1 does and what 4.9.7 does.
+func byVersion[T any](version Version, v5, v4 T) T {
+	if version == V4 {
+		return v4
+	}
+	return v5
+}
+
+// check expects the defaults to be filled in.
+func (c *Config) check() error {
+	const year = 365 * day
+	return cmp.Or(
+		oneOf("Version", c.Version, V5, V4),
+		oneOf("BrokerRole", c.BrokerRole, AsyncMaster, SyncMaster),
+		oneOf("FlushDiskType", c.FlushDiskType, AsyncFlush, SyncFlush),
+		names.Namespace("").CheckGroup("BrokerName", c.BrokerName),
+		names.Namespace("").CheckGroup("ClusterName", c.ClusterName),
+		within("Brokers", c.Brokers, 1, maxMasters),
+		within("NameServers", c.NameServers, 1, maxNameServers),
+		within("NamesrvPort", c.NamesrvPort, 0, math.MaxUint16),
+		within("ListenPort", cmp.Or(c.ListenPort, math.MaxUint16), vipPortOffset+1, math.MaxUint16),
+		within("InSyncReplicas", c.InSyncReplicas, 1, math.MaxInt32),
+		within("SlaveTimeout", c.SlaveTimeout, 0, day),
+		within("PageCacheBytes", c.PageCacheBytes, 0, math.MaxInt64),
+		within("SyncFlushTimeout", c.SyncFlushTimeout, 0, day),
+		within("FlushIntervalCommitLog", c.FlushIntervalCommitLog, 0, year),
+		within("FlushConsumerOffsetInterval", c.FlushConsumerOffsetInterval, 0, year),
+		within("FileReservedTime", c.FileReservedTime, 0, 100*year),
+		within("MaxStoreBytes", c.MaxStoreBytes, 0, math.MaxInt64),
+		within("MaxMessageSize", c.MaxMessageSize, 0, math.MaxInt32),
+		within("MessageDelayLevel", slices.Min(c.MessageDelayLevel), 0, year),
+		within("MessageDelayLevel", slices.Max(c.MessageDelayLevel), 0, 100*year),
+		within("TimerMaxDelay", c.TimerMaxDelay, 0, 100*year),
+		within("TimerPrecision", c.TimerPrecision, time.Millisecond, day),
+		within("TransactionTimeout", c.TransactionTimeout, 0, year),
+		within("TransactionCheckInterval", c.TransactionCheckInterval, time.Millisecond, year),
+		within("TransactionCheckMax", c.TransactionCheckMax, 0, math.MaxInt32),
+		within("LockMaxLiveTime", c.LockMaxLiveTime, 0, year),
+		within("BrokerNotActiveTimeout", c.BrokerNotActiveTimeout, 0, year),
+		within("ShutdownWaitTime", c.ShutdownWaitTime, 0, day),
+	)
+}
+
+func invalid(field, format string, args ...any) error {
+	return &rocketmq.InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+func oneOf[T ~string](field string, value T, allowed ...T) error {
+	if !slices.Contains(allowed, value) {
+		return invalid(field, "%q is not one of %q", value, allowed)
+	}
+	return nil
+}
+
+func within[T cmp.Ordered](field string, value, low, high T) error {
+	if value < low || value > high {
+		return invalid(field, "%v is not between %v and %v", value, low, high)
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package broker
+
+import (
+	"cmp"
+	"container/heap"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+var timerProperties = []string{remote.PropTimerDelaySec, remote.PropTimerDelayMillis, remote.PropTimerDeliverAt} // by precedence
+
+// delayed is a parked message and the time at which it moves to its own queue.
+type delayed struct {
+	entry *entry
+	due   time.Time
+}
+
+// delayQueue is a heap with the next message due on top.
+type delayQueue []delayed
+
+func (q *delayQueue) Len() int      { return len(*q) }
+func (q *delayQueue) Swap(i, j int) { (*q)[i], (*q)[j] = (*q)[j], (*q)[i] }
+func (q *delayQueue) Push(x any)    { *q = append(*q, x.(delayed)) }
+
+func (q *delayQueue) Less(i, j int) bool {
+	a, b := (*q)[i], (*q)[j]
+	return cmp.Or(a.due.Compare(b.due), cmp.Compare(a.entry.offset, b.entry.offset)) < 0
+}
+
+func (q *delayQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = slices.Delete(*q, len(*q)-1, len(*q))
+	return last
+}
+
+func (q *delayQueue) remove(matches func(delayed) bool) {
+	*q = slices.DeleteFunc(*q, matches)
+	heap.Init(q)
+}
+
+// parkIfDelayed readdresses a message that has a delay level or a timer, and
+// returns when it is due. For any other message that is the zero time.
+func (b *server) parkIfDelayed(r *remote.Record) (due time.Time, refusal reply) {
+	if kind := r.SysFlag & remote.SysTransactionMask; kind != 0 && kind != remote.SysTransactionCommit {
+		return due, nil
+	}
+	if level := intProperty(r.Properties, remote.PropDelayLevel); level > 0 {
+		level = min(level, len(b.config.MessageDelayLevel))
+		r.Properties = r.Properties.With(remote.PropDelayLevel, strconv.Itoa(level))
+		for _, name := range byVersion(b.config.Version, timerProperties, nil) {
+			r.Properties = r.Properties.With(name, "")
+		}
+		park(r, scheduleTopic, level-1)
+		return time.Now().Add(b.config.MessageDelayLevel[level-1]), nil
+	}
+	if !b.v5() || !strings.Contains(string(r.Properties), "TIMER_") || r.Properties.Get(remote.PropTimerOut) != "" {
+		return due, nil
+	}
+	for _, name := range timerProperties {
+		if value := r.Properties.Get(name); value != "" {
+			return b.parkTimer(r, name, value)
+		}
+	}
+	return due, nil
+}
+
+func (b *server) parkTimer(r *remote.Record, property, value string) (due time.Time, refusal reply) {
+	if b.config.DisableTimerWheel {
+		return due, fail(remote.SystemError, "accurate timer message is not enabled, timerWheelEnable is false")
+	}
+	now := time.Now().UnixMilli()
+	at, err := strconv.ParseInt(value, 10, 64)
+	switch property {
+	case remote.PropTimerDelaySec:
+		at = now + at*1000
+	case remote.PropTimerDelayMillis:
+		at += now
+	}
+	if limit := b.config.TimerMaxDelay.Milliseconds(); err != nil || at > now+limit {
+		return due, fail(remote.MessageIllegal, "timer message illegal, the delay time should not be bigger than the max delay %dms; "+
+			"or if set del msg, the delay time should be bigger than the current time", limit)
+	}
+	if at <= now {
+		return due, nil
+	}
+	precision := b.config.TimerPrecision.Milliseconds()
+	slot := (at - 1) / precision * precision
+	r.Properties = r.Properties.With(remote.PropTimerOut, strconv.FormatInt(slot, 10))
+	park(r, timerTopic, 0)
+	return time.UnixMilli(slot + precision), nil
+}
+
+func (b *server) schedule(e *entry, due time.Time) {
+	heap.Push(&b.delayed, delayed{e, due})
+	e.undo = func() { b.delayed.remove(func(d delayed) bool { return d.entry == e }) }
+	b.wakeBy(due)
+}
+
+func (b *server) deliverDue(now time.Time) {
+	for len(b.delayed) > 0 && b.due(b.delayed[0].due, now) {
+		parked := heap.Pop(&b.delayed).(delayed)
+		r := unpark(parked.entry)
+		if parked.entry.queue.topic == timerTopic {
+			stamped := r.Properties.With("TIMER_ENQUEUE_MS", fmt.Sprint(r.StoreTimestamp)).With("TIMER_DEQUEUE_MS", fmt.Sprint(now.UnixMilli()))
+			if len(stamped) <= remote.MaxPropertiesSize {
+				r.Properties = stamped
+			}
+		}
+		e := b.append(&r)
+		e.undo = func() { heap.Push(&b.delayed, parked) }
+		b.countPut(e)
+	}
+}
+
+func (b *server) recallHandle(r *remote.Record) string {
+	slot, _ := strconv.ParseInt(r.Properties.Get(remote.PropTimerOut), 10, 64)
+	return base64.URLEncoding.EncodeToString(fmt.Appendf(nil, "v1 %s %s %d %s",
+		r.Properties.Get(remote.PropRealTopic), b.config.BrokerName, slot+1, r.Properties.Get(remote.PropUniqueID)))
+}
+
+// recall succeeds whether or not there is such a message, as on a real broker.
+func (b *server) recall(_ *call, h *remote.RecallHeader) reply {
+	if !b.config.RecallMessageEnable {
+		return fail(remote.NoPermission, "recall failed, operation is forbidden")
+	}
+	if b.master != nil {
+		return fail(remote.SlaveNotAvailable, "recall failed, broker service not available")
+	}
+	if _, exists := b.topics[h.Topic]; !exists {
+		return noSuchTopic(h.Topic)
+	}
+	handle, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(h.Handle, "="))
+	parts := strings.Split(string(handle), " ")
+	if err != nil || len(parts) < 5 || parts[0] != "v1" {
+		return fail(remote.IllegalOperation, "recall handle is invalid")
+	}
+	if parts[1] != h.Topic || parts[2] != b.config.BrokerName {
+		return fail(remote.IllegalOperation, "recall failed, topic or broker not match")
+	}
+	at, _ := strconv.ParseInt(parts[3], 10, 64)
+	if left := time.Until(time.UnixMilli(at)); left <= 0 || left >= b.config.TimerMaxDelay {
+		return fail(remote.IllegalOperation, "recall failed, timestamp invalid")
+	}
+	b.delayed.remove(func(d delayed) bool {
+		r := unpark(d.entry)
+		return r.Topic == h.Topic && r.Properties.Get(remote.PropUniqueID) == parts[4] && r.Properties.Get(remote.PropTimerOut) == fmt.Sprint(at-1)
+	})
+	return ok(remote.RecallReply{MsgID: parts[4]})
+}

@@ -1,0 +1,96 @@
+package broker
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+)
+
+// Nothing in this file needs the lock, or may be called with it.
+
+const maxPortAttempts = 100
+
+func (c *Cluster) listen(port int) (net.Listener, error) {
+	addr := fmt.Sprintf("127.0.0.1:%d", port)
+	if c.memory != nil {
+		return c.memory.Listen(addr)
+	}
+	return net.Listen("tcp", addr) //nolint:noctx // binding a loopback port does not wait
+}
+
+// listenOn opens a node's main port, and its VIP port if it has one.
+func (c *Cluster) listenOn(port int, vip bool) ([]net.Listener, error) {
+	main, err := c.listen(port)
+	if err != nil || !vip {
+		return []net.Listener{main}, err
+	}
+	vipPort := int(addrPort(main.Addr()).Port()) - vipPortOffset
+	if port == 0 && c.memory == nil {
+		err = checkUnused(vipPort, main)
+	}
+	var second net.Listener
+	if err == nil {
+		second, err = c.listen(vipPort)
+	}
+	if err != nil {
+		_ = main.Close()
+		return nil, err
+	}
+	return []net.Listener{main, second}, nil
+}
+
+// listenFirst finds a new node its ports. The anchors are idle connections to
+// them, which stop the system from giving a port to another cluster while the
+// node is down.
+func (c *Cluster) listenFirst(port int, vip bool) (listeners []net.Listener, anchors []io.Closer, err error) {
+	if port == 0 && c.memory != nil {
+		c.mu.Lock()
+		c.memoryPorts++
+		port = 10901 + 10*c.memoryPorts
+		c.mu.Unlock()
+	}
+	for range maxPortAttempts {
+		if listeners, err = c.listenOn(port, vip); err == nil || port != 0 {
+			break
+		}
+	}
+	if err != nil || port != 0 {
+		return listeners, nil, err
+	}
+	for _, listener := range listeners {
+		ends, err := connect(nil, listener)
+		if anchors = append(anchors, ends...); err != nil {
+			closeAll(listeners)
+			closeAll(anchors)
+			return nil, nil, err
+		}
+	}
+	return listeners, anchors, nil
+}
+
+// checkUnused fails if port is anchored. Listening on it would succeed, but connecting from it does not.
+func checkUnused(port int, listener net.Listener) error {
+	ends, err := connect(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}, listener)
+	closeAll(ends)
+	return err
+}
+
+// connect returns both ends of a new connection to listener.
+func connect(from *net.TCPAddr, listener net.Listener) ([]io.Closer, error) {
+	near, err := net.DialTCP("tcp", from, net.TCPAddrFromAddrPort(addrPort(listener.Addr())))
+	if err != nil {
+		return nil, err
+	}
+	_ = near.SetLinger(0) // its port is free as soon as it is closed
+	far, err := listener.Accept()
+	if err != nil {
+		return []io.Closer{near}, err
+	}
+	return []io.Closer{near, far}, nil
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	at, _ := netip.ParseAddrPort(addr.String())
+	return at
+}

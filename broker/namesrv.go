@@ -1,0 +1,140 @@
+package broker
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// firstStandardJSONVersion is the oldest client that is sent routes as real JSON.
+const firstStandardJSONVersion = 401
+
+// nameServer knows what the brokers have told it since it started.
+type nameServer struct {
+	*node
+	brokers map[string]remote.BrokerData           // by broker name
+	queues  map[string]map[string]remote.QueueData // by topic and broker name
+}
+
+func (s *nameServer) started() {
+	s.brokers, s.queues = map[string]remote.BrokerData{}, map[string]map[string]remote.QueueData{}
+	for _, b := range s.cluster.brokers {
+		if b.active() && b.registered {
+			s.addBroker(b)
+		}
+	}
+}
+
+func (s *nameServer) halted(ending)        {}
+func (s *nameServer) disconnected(*client) {}
+
+func (s *nameServer) addBroker(b *server) {
+	name := b.config.BrokerName
+	if _, known := s.brokers[name]; !known {
+		s.brokers[name] = remote.BrokerData{Name: name, Cluster: b.config.ClusterName, Addrs: map[int64]string{}}
+	}
+	s.brokers[name].Addrs[b.id()] = b.addr.String()
+	if b.master == nil {
+		for _, topic := range b.topics {
+			s.addTopic(name, topic)
+		}
+	}
+}
+
+func (s *nameServer) addTopic(broker string, topic remote.TopicConfig) {
+	if s.queues[topic.Name] == nil {
+		s.queues[topic.Name] = map[string]remote.QueueData{}
+	}
+	s.queues[topic.Name][broker] = remote.QueueData{
+		Broker: broker, Perm: topic.Perm, ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues, SysFlag: topic.SysFlag,
+	}
+}
+
+// removeBroker keeps the queues for as long as the master or its slave is left.
+func (s *nameServer) removeBroker(b *server) {
+	name := b.config.BrokerName
+	if delete(s.brokers[name].Addrs, b.id()); len(s.brokers[name].Addrs) > 0 {
+		return
+	}
+	delete(s.brokers, name)
+	for topic, queues := range s.queues {
+		if delete(queues, name); len(queues) == 0 {
+			delete(s.queues, topic)
+		}
+	}
+}
+
+func (b *server) register() {
+	if b.registered = !b.process.goingAway; b.registered {
+		for _, s := range b.cluster.nameServers {
+			s.addBroker(b)
+		}
+	}
+}
+
+func (b *server) unregister() {
+	b.registered = false
+	for _, s := range b.cluster.nameServers {
+		s.removeBroker(b)
+	}
+}
+
+func (s *nameServer) handle(c *call) reply {
+	switch c.Code {
+	case remote.GetRoute:
+		return withHeader((*nameServer).route)(s, c)
+	case remote.GetClusterInfo:
+		return s.clusterInfo()
+	case remote.GetTopicList:
+		return okBody(remote.TopicList{Topics: sortedKeys(s.queues)})
+	case remote.DeleteTopicInNamesrv:
+		return withHeader((*nameServer).deleteTopic)(s, c)
+	}
+	return byVersion(s.cluster.config.Version, notSupported(c.Code), nil)
+}
+
+func (s *nameServer) route(c *call, h *remote.TopicHeader) reply {
+	queues := s.queues[h.Topic]
+	if len(queues) == 0 {
+		return fail(remote.TopicNotExist, "No topic route info in name server for the topic: %s", h.Topic)
+	}
+	var route struct {
+		remote.TopicRoute
+		FilterServers struct{} `json:"filterServerTable"` // Java clients fail without it
+	}
+	for _, broker := range sortedKeys(queues) {
+		route.Brokers, route.Queues = append(route.Brokers, s.brokers[broker]), append(route.Queues, queues[broker])
+	}
+	response := okBody(route)
+	if c.Version < firstStandardJSONVersion && c.Fields.Get("acceptStandardJsonOnly") != "true" {
+		response.Body = bareNumberKeys(response.Body)
+	}
+	return response
+}
+
+func (s *nameServer) clusterInfo() reply {
+	info := remote.ClusterInfo{Brokers: s.brokers, Clusters: map[string][]string{}}
+	if len(s.brokers) > 0 {
+		info.Clusters[s.cluster.config.ClusterName] = sortedKeys(s.brokers)
+	}
+	return &remote.Command{Body: bareNumberKeys(remote.Marshal(info))}
+}
+
+func (s *nameServer) deleteTopic(_ *call, h *remote.DeleteRouteHeader) reply {
+	if h.Cluster == "" || h.Cluster == s.cluster.config.ClusterName {
+		delete(s.queues, h.Topic)
+	}
+	return ok(nil)
+}
+
+var numberKey = regexp.MustCompile(`([{,])"(-?\d+)":([^{\[])`)
+
+// bareNumberKeys writes maps from numbers to plain values as fastjson does, which is not JSON.
+func bareNumberKeys(body []byte) []byte { return numberKey.ReplaceAll(body, []byte("$1$2:$3")) }
+
+// sortedKeys is never nil, so that it encodes as a list.
+func sortedKeys[V any](m map[string]V) []string {
+	return append([]string{}, slices.Sorted(maps.Keys(m))...)
+}

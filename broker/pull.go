@@ -1,0 +1,167 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// The caps on one pull, which no field of the request lifts.
+const (
+	maxPullMessages     = 32
+	maxPullBytes        = 256 << 10
+	maxColdPullMessages = 8
+	maxColdPullBytes    = 64 << 10
+	maxPullScan         = 800
+)
+
+// pullResult is what one look at a queue found.
+type pullResult struct {
+	remote.PullReply
+	code    int
+	status  string
+	entries []*entry
+	bytes   int
+	slow    bool
+}
+
+func (b *server) pull(c *call, h *remote.PullHeader) reply {
+	if b.master != nil && b.v5() && !b.config.SlaveReadEnable {
+		return fail(remote.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while")
+	}
+	key := groupQueue{h.Group, queueKey{h.Topic, h.QueueID}}
+	deadline := time.Now().Add(time.Duration(min(h.SuspendMillis, maxIdle.Milliseconds())) * time.Millisecond)
+	for first := true; ; first = false {
+		group, matches, refusal := b.checkPull(h)
+		if refusal != nil {
+			return refusal
+		}
+		result := b.read(key, h, matches)
+		b.suggestReplica(&result, group, h.QueueOffset)
+		if first && h.SysFlag&remote.PullCommit != 0 && (b.v5() || b.master == nil) {
+			b.commit(key, h.CommitOffset)
+		}
+		b.pullOffsets[key] = result.NextOffset
+		if !first || result.code != remote.PullNotFound || h.SysFlag&remote.PullSuspend == 0 {
+			return b.pullReply(h, &result)
+		}
+		if !b.holdPull(c, key.queueKey, h.QueueOffset, matches, deadline) {
+			return nil
+		}
+	}
+}
+
+// holdPull waits for the deadline or a message that passes the filter. It reports whether to answer.
+func (b *server) holdPull(c *call, key queueKey, offset int64, matches filter, deadline time.Time) bool {
+	for time.Now().Before(deadline) {
+		if !c.wait(b.store.open(key).arrival.wait(), deadline) {
+			return false
+		}
+		q := b.store.peek(key.topic, key.id)
+		for ; offset < q.max(); offset++ {
+			if e := q.at(offset); e == nil || matches(e) {
+				return true
+			}
+		}
+	}
+	return true
+}
+
+func (b *server) checkPull(h *remote.PullHeader) (group remote.GroupConfig, matches filter, refusal reply) {
+	group, groupExists := b.findGroup(h.Group)
+	topic, topicExists := b.topics[h.Topic]
+	switch {
+	case !groupExists:
+		refusal = noSuchGroup(h.Group)
+	case !group.ConsumeEnable:
+		refusal = fail(remote.NoPermission, "subscription group no permission, %s", h.Group)
+	case !topicExists:
+		refusal = noSuchTopic(h.Topic)
+	case topic.Perm&remote.PermRead == 0:
+		refusal = fail(remote.NoPermission, "the topic[%s] pulling message is forbidden", h.Topic)
+	case h.QueueID < 0 || h.QueueID >= topic.ReadQueues:
+		refusal = b.invalidParameter("queueId[%d] is illegal, topic:[%s] topicConfig.readQueueNums:[%d]", h.QueueID, h.Topic, topic.ReadQueues)
+	default:
+		matches, refusal = b.pullFilter(h, group)
+	}
+	return group, matches, refusal
+}
+
+func (b *server) read(key groupQueue, h *remote.PullHeader, matches filter) pullResult {
+	q, offset := b.store.peek(h.Topic, h.QueueID), h.QueueOffset
+	result := pullResult{PullReply: remote.PullReply{MinOffset: q.min, MaxOffset: q.max()}}
+	empty := func(code int, status string, next int64) pullResult {
+		result.code, result.status, result.NextOffset = code, status, next
+		return result
+	}
+	if reset, pending := b.resets[key]; pending {
+		delete(b.resets, key)
+		return empty(remote.PullOffsetMoved, "OFFSET_RESET", reset)
+	}
+	switch {
+	case q.max() == 0 && offset == 0:
+		return empty(remote.PullNotFound, "NO_MESSAGE_IN_QUEUE", 0)
+	case q.max() == 0:
+		return empty(remote.PullOffsetMoved, "NO_MESSAGE_IN_QUEUE", 0)
+	case offset < q.min:
+		return empty(remote.PullOffsetMoved, "OFFSET_TOO_SMALL", q.min)
+	case offset == q.max():
+		return empty(remote.PullNotFound, "OFFSET_OVERFLOW_ONE", offset)
+	case offset > q.max():
+		return empty(remote.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", q.max())
+	}
+
+	for end := min(q.max(), offset+int64(max(maxPullScan, min(h.MaxMessages, maxQueues)))); offset < end; offset++ {
+		e := q.at(offset)
+		maxMessages, maxBytes := maxPullMessages, maxPullBytes
+		if !b.inMemory(e) {
+			maxMessages, maxBytes = maxColdPullMessages, maxColdPullBytes
+		}
+		if n := len(result.entries); n > 0 && (n >= min(h.MaxMessages, maxMessages) || result.bytes+len(e.data) > maxBytes) {
+			break
+		}
+		if result.slow = !b.inMemory(e); matches(e) {
+			result.entries, result.bytes = append(result.entries, e), result.bytes+len(e.data)
+		}
+	}
+	if len(result.entries) == 0 {
+		return empty(remote.PullRetryImmediately, "NO_MATCHED_MESSAGE", offset)
+	}
+	return empty(remote.Success, "FOUND", offset)
+}
+
+func (b *server) suggestReplica(result *pullResult, group remote.GroupConfig, offset int64) {
+	if b.config.SlaveReadEnable {
+		result.SuggestedBrokerID = group.BrokerID
+		if result.slow {
+			result.SuggestedBrokerID = group.BrokerIDWhenSlow
+		}
+	}
+	if b.master != nil && result.code == remote.PullOffsetMoved { // a slave may only be behind, so it corrects nobody
+		result.code, result.NextOffset, result.SuggestedBrokerID = remote.PullRetryImmediately, offset, group.BrokerID
+	}
+}
+
+func (b *server) pullReply(h *remote.PullHeader, result *pullResult) reply {
+	response := ok(&result.PullReply)
+	response.Code, response.Remark = result.code, result.status
+	if len(result.entries) > 0 {
+		response.Body = joinRecords(result.entries)
+		b.countGet(h.Topic, h.Group, len(result.entries), result.bytes)
+	} else {
+		b.count(statMisses, b.config.ClusterName, 1)
+	}
+	return response
+}
+
+func joinRecords(entries []*entry) []byte {
+	size := 0
+	for _, e := range entries {
+		size += len(e.data)
+	}
+	body := make([]byte, 0, size)
+	for _, e := range entries {
+		body = append(body, e.data...)
+	}
+	return body
+}

@@ -1,0 +1,81 @@
+package broker
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// firstRetryLevel is the delay level of a message's first retry.
+const firstRetryLevel = 3
+
+func retryLimit(requested *int, group remote.GroupConfig) int {
+	return *cmp.Or(requested, &group.RetryMaxTimes)
+}
+
+// sendBack copies a stored message to its group's retry or dead-letter topic.
+func (b *server) sendBack(_ *call, h *remote.SendBackHeader) reply {
+	group, exists := b.findGroup(h.Group)
+	if !exists {
+		return noSuchGroup(h.Group)
+	}
+	if group.RetryQueues <= 0 {
+		return ok(nil) // and the message is lost
+	}
+	retries := b.ensureTopic(names.Retry(h.Group), group.RetryQueues, permReadWrite)
+	if retries.Perm&remote.PermWrite == 0 {
+		return fail(remote.NoPermission, "the topic[%s] sending message is forbidden", retries.Name)
+	}
+	e := b.store.find(h.CommitLogOffset)
+	if e == nil {
+		return fail(remote.SystemError, "look message by offset failed, %d", h.CommitLogOffset)
+	}
+
+	r := e.record()
+	for name, first := range map[string]string{
+		remote.PropRetryTopic:      r.Topic,
+		remote.PropOriginMessageID: string(remote.AppendOffsetID(nil, r.StoreHost, e.offset)),
+	} {
+		r.Properties = r.Properties.With(name, cmp.Or(r.Properties.Get(name), first))
+	}
+	r.Properties = r.Properties.With(remote.PropWait, "false")
+	if h.DelayLevel < 0 || r.ReconsumeTimes >= retryLimit(h.MaxReconsumeTimes, group) {
+		if b.v5() && h.OriginTopic == "" {
+			return exception("java.lang.NullPointerException: originTopic")
+		}
+		b.deadLetter(&r, h.Group)
+	} else {
+		r.Topic, r.QueueID = retries.Name, rand.IntN(group.RetryQueues)
+		r.Properties = r.Properties.With(remote.PropDelayLevel, strconv.Itoa(cmp.Or(h.DelayLevel, firstRetryLevel+r.ReconsumeTimes)))
+	}
+	r.ReconsumeTimes++
+	r.PreparedOffset = 0
+	if _, refusal := b.put(&r); refusal != nil {
+		return fail(remote.SystemError, "%s", refusal.Remark)
+	}
+	b.count(statSendBacks, e.queue.topic+"@"+h.Group, 1)
+	return ok(nil)
+}
+
+func (b *server) deadLetter(r *remote.Record, group string) {
+	r.Topic, r.QueueID = b.ensureTopic(names.DeadLetter(group), 1, permReadWrite).Name, 0
+	r.Properties = r.Properties.With(remote.PropDelayLevel, "0")
+}
+
+// divertExhausted turns an ordinary send to a retry topic into a dead letter when a real broker would.
+func (b *server) divertExhausted(r *remote.Record, h *remote.SendHeader) reply {
+	name := strings.TrimPrefix(r.Topic, names.RetryPrefix)
+	group, exists := b.findGroup(name)
+	if !exists {
+		return noSuchGroup(name)
+	}
+	limit := retryLimit(h.MaxReconsumeTimes, group)
+	if byVersion(b.config.Version, r.ReconsumeTimes > limit || b.holdsLock(name), r.ReconsumeTimes >= limit) {
+		b.deadLetter(r, name)
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"strconv"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+const region = "DefaultRegion"
+
+func (b *server) sendV1(c *call, h *remote.SendHeaderV1) reply {
+	return b.send(c, (*remote.SendHeader)(h))
+}
+
+func (b *server) send(c *call, h *remote.SendHeader) reply {
+	if b.master != nil && b.v5() {
+		return fail(remote.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while")
+	}
+	r, refusal := b.admit(c, h)
+	if refusal != nil {
+		return refusal
+	}
+	var entries []*entry
+	var result remote.SendReply
+	if h.Batch {
+		entries, refusal = b.putBatch(r)
+	} else {
+		entries, refusal = b.putSingle(&r, h, &result)
+	}
+	if refusal != nil {
+		return refusal
+	}
+
+	var ids []byte
+	for _, e := range entries {
+		ids = remote.AppendOffsetID(append(ids, ','), b.addr, e.offset)
+	}
+	result.OffsetIDs, result.QueueID, result.QueueOffset = string(ids[1:]), h.QueueID, entries[0].queueOffset
+	result.Region, result.TraceOn = region, "true"
+	response := ok(&result)
+	if wait := h.Properties.Get(remote.PropWait); wait == "" || isTrue(wait) {
+		response.Code = b.confirm(c, entries[len(entries)-1].end())
+	}
+	return response
+}
+
+// admit checks where a send is going, creates its topic if it may, and returns
+// the record that the header describes.
+func (b *server) admit(c *call, h *remote.SendHeader) (r remote.Record, refusal reply) {
+	if refusal := b.checkTopicName(h.Topic); refusal != nil {
+		return r, refusal
+	}
+	if names.SendForbidden(h.Topic) {
+		return r, fail(remote.NoPermission, "Sending message to topic[%s] is forbidden.", h.Topic)
+	}
+	topic, exists := b.topics[h.Topic]
+	if !exists {
+		template := b.topics[h.DefaultTopic]
+		switch {
+		case template.Perm&remote.PermInherit != 0 && (h.DefaultTopic != names.AutoCreateTopic || !b.config.DisableAutoCreateTopic):
+			topic = b.ensureTopic(h.Topic, max(min(h.DefaultTopicQueues, template.WriteQueues), 0), template.Perm&^remote.PermInherit)
+		case names.IsRetry(h.Topic):
+			topic = b.ensureTopic(h.Topic, 1, permReadWrite)
+		default:
+			return r, noSuchTopic(h.Topic)
+		}
+	}
+	if h.QueueID >= max(topic.ReadQueues, topic.WriteQueues) || h.QueueID < 0 && topic.WriteQueues <= 0 {
+		return r, b.invalidParameter("request queueId[%d] is illegal, topic %s has %d queues", h.QueueID, h.Topic, topic.WriteQueues)
+	}
+	if h.QueueID < 0 {
+		h.QueueID = mathrand.IntN(topic.WriteQueues)
+	}
+	return remote.Record{
+		Topic: h.Topic, QueueID: h.QueueID, Flag: h.Flag, SysFlag: h.SysFlag, BornTimestamp: h.BornTimestamp,
+		BornHost: c.client.addr, ReconsumeTimes: h.ReconsumeTimes, Body: c.Body, Properties: h.Properties,
+	}, nil
+}
+
+func (b *server) putSingle(r *remote.Record, h *remote.SendHeader, result *remote.SendReply) ([]*entry, reply) {
+	if names.IsRetry(r.Topic) {
+		if refusal := b.divertExhausted(r, h); refusal != nil {
+			return nil, refusal
+		}
+	}
+	r.Properties = r.Properties.With(remote.PropCluster, b.config.ClusterName)
+	if b.v5() {
+		result.TransactionID = r.Properties.Get(remote.PropUniqueID)
+		if result.TransactionID == "" {
+			var id [16]byte
+			_, _ = rand.Read(id[:])
+			result.TransactionID = fmt.Sprintf("%X", id)
+			r.Properties = r.Properties.With(remote.PropUniqueID, result.TransactionID)
+		}
+		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, "true")
+	} else {
+		r.Properties = r.Properties.With(remote.PropWait, "")
+	}
+
+	e, refusal := b.put(r)
+	if refusal != nil {
+		return nil, refusal
+	}
+	if r.Topic == timerTopic {
+		result.RecallHandle = b.recallHandle(r)
+	}
+	return []*entry{e}, nil
+}
+
+func (b *server) putBatch(header remote.Record) ([]*entry, reply) {
+	switch {
+	case names.IsRetry(header.Topic):
+		return nil, fail(remote.MessageIllegal, "batch request does not support retry group %s", header.Topic)
+	case header.SysFlag&remote.SysTransactionMask != 0 || intProperty(header.Properties, remote.PropDelayLevel) > 0:
+		return nil, fail(remote.MessageIllegal, "a batch can be neither delayed nor transactional")
+	case len(header.Body) > b.config.MaxMessageSize:
+		return nil, fail(byVersion(b.config.Version, remote.SystemError, remote.MessageIllegal), "message body size exceeded")
+	}
+	batch, err := remote.DecodeBatch(header.Body)
+	if err != nil || len(batch) == 0 {
+		return nil, exception(cmp.Or(err, fmt.Errorf("%w batch: it is empty", remote.ErrMalformed)))
+	}
+	shared := byVersion(b.config.Version, "", header.Properties.With(remote.PropCluster, b.config.ClusterName))
+	records := make([]remote.Record, len(batch))
+	for i, item := range batch {
+		if shared != "" && item.Properties != "" && !strings.HasSuffix(string(item.Properties), "\x02") {
+			item.Properties += "\x02"
+		}
+		records[i] = header
+		records[i].Flag, records[i].Body, records[i].Properties = item.Flag, item.Body, item.Properties+shared
+		if len(records[i].Properties) > remote.MaxPropertiesSize {
+			return nil, exception("the properties of a batch entry are too long")
+		}
+		if refusal := b.checkStorable(&records[i]); refusal != nil {
+			return nil, refusal
+		}
+	}
+	entries := make([]*entry, len(records))
+	for i := range records {
+		entries[i] = b.append(&records[i])
+	}
+	b.countPut(entries...)
+	return entries, nil
+}
+
+// put stores a message: in its own queue, or parked until it is due.
+func (b *server) put(r *remote.Record) (*entry, reply) {
+	if b.v5() && len(r.Body) == 0 {
+		return nil, fail(remote.SystemError, "the message body is empty")
+	}
+	due, refusal := b.parkIfDelayed(r)
+	if refusal = cmp.Or(refusal, b.checkStorable(r)); refusal != nil {
+		return nil, refusal
+	}
+	e := b.append(r)
+	b.countPut(e)
+	if !due.IsZero() {
+		b.schedule(e, due)
+	}
+	return e, nil
+}
+
+func (b *server) checkStorable(r *remote.Record) reply {
+	switch {
+	case b.master != nil:
+		return fail(remote.ServiceNotAvailable, "service not available now: the broker is a slave")
+	case len(r.Body) > b.config.MaxMessageSize || len(r.Properties) > remote.MaxPropertiesSize || len(r.Topic) > byVersion(b.config.Version, maxGroupTopicLength, maxTopicLength):
+		return fail(remote.MessageIllegal, "the message is illegal, maybe msg body or properties length not matched. "+
+			"msg body length limit %dB, msg properties length limit 32KB.", b.config.MaxMessageSize)
+	}
+	return nil
+}
+
+// park readdresses r to one of the broker's own topics.
+func park(r *remote.Record, topic string, queueID int) {
+	r.Properties = r.Properties.With(remote.PropRealTopic, r.Topic).With(remote.PropRealQueueID, strconv.Itoa(r.QueueID))
+	r.Topic, r.QueueID = topic, queueID
+}
+
+// unpark returns a parked message under its own address.
+func unpark(e *entry) remote.Record {
+	r := e.record()
+	r.Topic, r.QueueID = r.Properties.Get(remote.PropRealTopic), intProperty(r.Properties, remote.PropRealQueueID)
+	return r
+}
+
+func intProperty(properties remote.Properties, name string) int {
+	n, _ := strconv.Atoi(properties.Get(name))
+	return n
+}
+
+func isTrue(text string) bool { return strings.EqualFold(text, "true") }

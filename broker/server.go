@@ -1,0 +1,201 @@
+package broker
+
+import (
+	"maps"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// lastVersionWithoutGoAway is the newest client that does not know GO_AWAY.
+const lastVersionWithoutGoAway = 475
+
+// server is a broker: a master or a slave.
+type server struct {
+	*node
+	config        Config
+	master, slave *server // a slave has the one, and its master the other
+	registered    bool
+
+	// What a real broker has on disk.
+	*catalog
+	store        store
+	delayed      delayQueue
+	savedOffsets map[groupQueue]int64
+
+	flushHeldAt     int64 // the commit-log offset at which a held disk stopped, or -1
+	replicationHeld bool
+	progress        signal // the disk or the slave has caught up
+
+	volatile
+}
+
+// volatile is what a broker forgets when its process ends.
+type volatile struct {
+	bootTime    time.Time
+	bootOffset  int64 // the log up to here is on disk
+	offsets     map[groupQueue]int64
+	saveOffsets time.Time // when to; zero if they are saved
+	pullOffsets map[groupQueue]int64
+	resets      map[groupQueue]int64 // not yet told to a consumer
+	locks       map[string]map[remote.MessageQueue]lock
+	consumers   map[string]*consumerGroup
+	producers   map[string]members
+	meters      map[meterKey]*meter
+	wakeAt      time.Time
+	wake        signal
+}
+
+func newServer(c *Cluster, name string, config Config) *server {
+	b := &server{
+		config:       config,
+		catalog:      newCatalog(),
+		store:        store{queues: map[queueKey]*queue{}},
+		savedOffsets: map[groupQueue]int64{},
+		flushHeldAt:  -1,
+	}
+	b.node = &node{cluster: c, name: name, hasVIPPort: true, service: b}
+	return b
+}
+
+func (b *server) id() int64 {
+	if b.master != nil {
+		return 1
+	}
+	return remote.MasterID
+}
+
+func (b *server) started() {
+	b.forget()
+	b.createOwnTopics()
+	b.register()
+	b.replicate()
+	p := b.process
+	b.cluster.goroutines.Go(func() { b.keepHouse(p) })
+}
+
+func (b *server) halted(how ending) {
+	b.unregister()
+	switch how {
+	case stopped:
+		b.persistOffsets()
+	case crashed:
+		b.loseUnflushed()
+	case killed:
+	}
+	b.flushHeldAt = -1
+	b.forget()
+}
+
+func (b *server) forget() {
+	b.volatile = volatile{
+		bootTime:    time.Now(),
+		bootOffset:  b.store.end,
+		offsets:     maps.Clone(b.savedOffsets),
+		pullOffsets: map[groupQueue]int64{},
+		resets:      map[groupQueue]int64{},
+		locks:       map[string]map[remote.MessageQueue]lock{},
+		consumers:   map[string]*consumerGroup{},
+		producers:   map[string]members{},
+		meters:      map[meterKey]*meter{},
+	}
+}
+
+// keepHouse does whatever is due and sleeps until the next thing is, so an
+// idle broker costs nothing however fast a fake clock runs. It takes the lock.
+func (b *server) keepHouse(p *process) {
+	for p.awaitThaw() {
+		b.cluster.mu.Lock()
+		if b.process != p {
+			b.cluster.mu.Unlock()
+			return
+		}
+		now := time.Now()
+		b.wakeAt = now.Add(forever / 2)
+		b.deliverDue(now)
+		b.expireMembers(now)
+		b.saveOffsetsIfDue(now)
+		b.applyRetention(now)
+		woken, sleep := b.wake.wait(), time.Until(b.wakeAt)
+		b.cluster.mu.Unlock()
+		await(p.ctx, woken, sleep)
+	}
+}
+
+// wakeBy has keepHouse run no later than at.
+func (b *server) wakeBy(at time.Time) {
+	if at.Before(b.wakeAt) {
+		b.wakeAt = at
+		b.wake.fire()
+	}
+}
+
+// due reports whether at has come, and if not has keepHouse run when it does.
+func (b *server) due(at, now time.Time) bool {
+	if at.After(now) {
+		b.wakeBy(at)
+		return false
+	}
+	return true
+}
+
+func (b *server) handle(c *call) reply {
+	if b.process.goingAway && c.Version > lastVersionWithoutGoAway {
+		return fail(remote.GoAway, "please go away")
+	}
+	if refusal := b.authorize(c); refusal != nil {
+		return refusal
+	}
+	handler := handlers[c.Code]
+	if handler == nil && b.v5() {
+		handler = handlersSinceV5[c.Code]
+	}
+	if handler == nil || c.client.vip && (c.Code == remote.PullMessage || c.Code == remote.LitePullMessage) {
+		return notSupported(c.Code)
+	}
+	return handler(b, c)
+}
+
+// invalidParameter is a refusal for which 4.9.7 has no code of its own.
+func (b *server) invalidParameter(format string, args ...any) reply {
+	return fail(byVersion(b.config.Version, remote.InvalidParameter, remote.SystemError), format, args...)
+}
+
+var handlers = map[int]func(*server, *call) reply{
+	remote.SendMessage:      withHeader((*server).sendV1),
+	remote.SendMessageV2:    withHeader((*server).send),
+	remote.SendBatchMessage: withHeader((*server).send),
+	remote.SendMessageBack:  withHeader((*server).sendBack),
+	remote.PullMessage:      withHeader((*server).pull),
+
+	remote.Heartbeat:        withBody((*server).heartbeat),
+	remote.UnregisterClient: withHeader((*server).unregisterClient),
+	remote.GetConsumerList:  withHeader((*server).consumerList),
+	remote.GetConsumerConns: withHeader((*server).consumerConnections),
+	remote.GetProducerConns: withHeader((*server).producerConnections),
+	remote.LockQueues:       withBody((*server).lockQueues),
+	remote.UnlockQueues:     withBody((*server).unlockQueues),
+
+	remote.QueryConsumerOffset:  withHeader((*server).queryOffset),
+	remote.UpdateConsumerOffset: withHeader((*server).updateOffset),
+	remote.GetAllConsumerOffset: (*server).allOffsets,
+	remote.GetMaxOffset:         withHeader((*server).maxOffset),
+	remote.GetMinOffset:         withHeader((*server).minOffset),
+	remote.SearchOffset:         withHeader((*server).searchOffset),
+	remote.GetEarliestStoreTime: withHeader((*server).earliestStoreTime),
+
+	remote.CreateTopic:         withHeader((*server).createTopic),
+	remote.DeleteTopicInBroker: withHeader((*server).deleteTopic),
+	remote.GetAllTopicConfig:   (*server).allTopics,
+	remote.CreateGroup:         (*server).createGroup,
+	remote.DeleteGroup:         withHeader((*server).deleteGroup),
+	remote.GetAllGroupConfig:   (*server).allGroups,
+	remote.UpdateBrokerConfig:  (*server).updateConfig,
+	remote.GetBrokerConfig:     (*server).getConfig,
+}
+
+var handlersSinceV5 = map[int]func(*server, *call) reply{
+	remote.LitePullMessage: withHeader((*server).pull),
+	remote.GetTopicConfig:  withHeader((*server).topicConfig),
+	remote.RecallMessage:   withHeader((*server).recall),
+}
