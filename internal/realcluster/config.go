@@ -134,7 +134,6 @@ func (c *Cluster) brokerProperties(b Broker, n *node) map[string]string {
 		p["inSyncReplicas"] = "2" // or a 5.x master waits for nobody
 	case Slave:
 		p["brokerId"] = "1"
-		p["haMasterAddress"] = address(c.nodes[b.Name].ports.replication())
 	}
 	if !c.config.FullSpeed {
 		maps.Copy(p, frugalProperties)

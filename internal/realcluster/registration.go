@@ -21,7 +21,7 @@ func (c *Cluster) awaitRegistration(ctx context.Context) error {
 			stale := slaves
 			err := n.await(ctx, func(ctx context.Context) error {
 				if stale {
-					if err := c.register(ctx, n); err != nil {
+					if err := c.Register(ctx, n.name); err != nil {
 						return err
 					}
 				}
@@ -52,9 +52,13 @@ func (c *Cluster) checkListed(ctx context.Context, broker *node) error {
 	return nil
 }
 
-// register makes a broker register now, not up to 30 s later. Setting its
-// permission does that, even to the value that it has.
-func (c *Cluster) register(ctx context.Context, broker *node) error {
+// Register makes a broker announce all its topics to the name servers now, not up to 30 s later.
+func (c *Cluster) Register(ctx context.Context, name string) error {
+	broker, err := c.node(name)
+	if err != nil {
+		return err
+	}
+	// Setting the permission does that, even to the value that it has.
 	config, err := c.ask(ctx, broker, remote.Command{Code: remote.GetBrokerConfig})
 	if err != nil {
 		return err
