@@ -1,0 +1,92 @@
+// Package testcluster gives a test a RocketMQ cluster: the embedded one by default, and a real one
+// when ROCKETMQ_TEST_VERSION names a release. The same test must pass on both.
+package testcluster
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+// VersionEnv names the release to test on, such as "5.5.1" or "4.9.7". Unset means the embedded cluster.
+const VersionEnv = "ROCKETMQ_TEST_VERSION"
+
+// Spec says what a test needs.
+//
+// The zero value is the shared cluster: one name server and the SYNC_FLUSH masters "broker-a" and
+// "broker-b". Every delay level is 1 s, transactions are checked each second, and offsets are
+// flushed every 200 ms (by a real broker only from 10 s after its start). SQL92, recall, the trace
+// topic and auto-creation are on.
+type Spec struct {
+	// Exclusive lets the test kill, freeze and reconfigure nodes. It runs alone, and everything
+	// is restored afterwards. Secure and Replicated imply it.
+	Exclusive bool
+	// Sockets puts the embedded cluster on loopback sockets and real time instead of in a
+	// synctest bubble, so that child processes can reach it.
+	Sockets bool
+	// Secure is one master that enforces ACL and mutual TLS, without SQL92,
+	// and without auto-creation of topics and groups.
+	Secure bool
+	// Replicated is the SYNC_MASTER "broker-a" and its slave "broker-a-slave", which serves
+	// reads. The master waits 500 ms for it.
+	Replicated bool
+	// FakeTimeLimit is how much time may pass in a bubble before the test counts as stuck.
+	// The default is one hour.
+	FakeTimeLimit time.Duration
+}
+
+func (s Spec) alone() bool { return s.Exclusive || s.Secure || s.Replicated }
+
+// Main is the body of TestMain. It runs the tests, stops the real clusters, calls the cleanups,
+// checks that no goroutine is left, and exits.
+func Main(m *testing.M, cleanups ...func()) {
+	// These tests mostly wait, so more of them than there are cores can run at once.
+	// An explicit flag is parsed later, and wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	code := m.Run()
+	err := realClusters.close()
+	for _, cleanup := range cleanups {
+		cleanup()
+	}
+	if err == nil && code == 0 {
+		err = goleak.Find(
+			goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).purgeStaleWorkers"),
+			goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).ticktock"),
+		)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// Run runs test as a subtest named after the release. It calls t.Parallel where that is safe, so
+// call it once for each t, and do not call t.Parallel yourself.
+//
+// On the embedded cluster the test runs twice, with brokers that behave as 5.5.1 and as 4.9.7, each
+// time in a synctest bubble with a cluster of its own. Inside a bubble t.Run is not allowed.
+// A real cluster that cannot start fails the test.
+func Run(t *testing.T, spec Spec, test func(t *testing.T, c *Cluster)) {
+	t.Helper()
+	version := os.Getenv(VersionEnv)
+	if version == "" || !spec.alone() {
+		t.Parallel()
+	}
+	if version != "" {
+		t.Run(version, func(t *testing.T) { runReal(t, version, spec, test) })
+		return
+	}
+	for _, version := range []string{"5.5.1", "4.9.7"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			runEmbedded(t, version, spec, test)
+		})
+	}
+}

@@ -1,0 +1,161 @@
+package testcluster
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	rocketmq "github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Topic creates a topic with a fresh name, as [Cluster.CreateTopic] does.
+func (c *Cluster) Topic(queuesPerBroker int, brokers ...string) string {
+	c.t.Helper()
+	name := c.Name("topic")
+	c.CreateTopic(name, queuesPerBroker, brokers...)
+	return name
+}
+
+// CreateTopic creates or resizes a topic on the given masters, or on all of them,
+// and waits until its route shows that. The slave, if there is one, has the topic too.
+func (c *Cluster) CreateTopic(name string, queuesPerBroker int, brokers ...string) {
+	c.t.Helper()
+	if len(brokers) == 0 {
+		brokers = c.Brokers()
+	}
+	create := remote.Command{Code: remote.CreateTopic, Header: remote.CreateTopicHeader{
+		Topic: name, DefaultTopic: "TBW102", FilterType: "SINGLE_TAG",
+		ReadQueues: queuesPerBroker, WriteQueues: queuesPerBroker, Perm: remote.PermRead | remote.PermWrite,
+	}}
+	for _, broker := range brokers {
+		c.ask(broker, create, nil)
+		c.repairRoutes(broker)
+		c.Eventually("the route of "+name+" to "+broker, func() bool { return c.routedQueues(name, broker) == queuesPerBroker })
+	}
+	if c.spec.Replicated && c.healthy(slave) {
+		// A 5.x slave would copy its master's topics only once a minute, but takes the request.
+		// A 4.x slave refuses it, and copies them every 10 s.
+		c.Call(slave, create)
+		c.Eventually("the slave to learn of "+name, func() bool { return len(c.queues(slave, name)) == queuesPerBroker })
+	}
+}
+
+func (c *Cluster) routedQueues(topic, broker string) int {
+	c.t.Helper()
+	response := c.Call(nameServer, remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}})
+	if response.Code == remote.TopicNotExist {
+		return 0
+	}
+	var route remote.TopicRoute
+	c.accept(nameServer, response, &route)
+	for _, share := range route.Queues {
+		if share.Broker == broker {
+			return share.WriteQueues
+		}
+	}
+	return 0
+}
+
+// queues returns the extent of each of a topic's queues on one node.
+func (c *Cluster) queues(node, topic string) map[rocketmq.Queue]remote.QueueStats {
+	c.t.Helper()
+	var all remote.TopicConfigs
+	c.ask(node, remote.Command{Code: remote.GetAllTopicConfig}, &all)
+	queues := map[rocketmq.Queue]remote.QueueStats{}
+	for id := range all.Topics[topic].ReadQueues {
+		offset := func(code int) int64 {
+			var reply remote.OffsetReply
+			c.check(c.ask(node, remote.Command{Code: code, Header: remote.QueueHeader{Topic: topic, QueueID: id}}, nil).Fields.Decode(&reply))
+			return reply.Offset
+		}
+		queues[rocketmq.Queue{Topic: topic, Broker: node, ID: id}] = remote.QueueStats{MinOffset: offset(remote.GetMinOffset), MaxOffset: offset(remote.GetMaxOffset)}
+	}
+	return queues
+}
+
+// Group returns a fresh group name. A Secure cluster would not create the group, so there Group does.
+func (c *Cluster) Group() string {
+	c.t.Helper()
+	name := c.Name("group")
+	if c.spec.Secure {
+		for _, broker := range c.Brokers() {
+			c.createGroup(broker, name)
+		}
+	}
+	return name
+}
+
+func (c *Cluster) createGroup(broker, name string) {
+	c.t.Helper()
+	c.ask(broker, remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(remote.DefaultGroupConfig(name))}, nil)
+}
+
+// Read returns a topic's records as stored, by broker, queue and offset, and moves no group's offsets.
+// A topic that does not exist has none. Masters that are killed or frozen are left out.
+func (c *Cluster) Read(topic string) []remote.Record {
+	c.t.Helper()
+	var records []remote.Record
+	for _, broker := range c.healthyBrokers() {
+		c.awaitDispatch(broker)
+		queues := c.queues(broker, topic)
+		for _, queue := range slices.SortedFunc(maps.Keys(queues), rocketmq.Queue.Compare) {
+			for offset := queues[queue].MinOffset; offset < queues[queue].MaxOffset; {
+				var pulled []remote.Record
+				pulled, offset = c.pull(queue, offset)
+				records = append(records, pulled...)
+			}
+		}
+	}
+	return records
+}
+
+// awaitDispatch waits for acknowledged messages to reach their queues, which on a real broker takes a moment.
+func (c *Cluster) awaitDispatch(broker string) {
+	c.t.Helper()
+	if !c.IsReal() {
+		return
+	}
+	c.Eventually(broker+" to dispatch its log", func() bool {
+		var info remote.RuntimeInfo
+		c.ask(broker, remote.Command{Code: remote.GetBrokerRuntimeInfo}, &info)
+		behind, err := strconv.Atoi(info.Table["dispatchBehindBytes"])
+		c.check(err)
+		return behind <= 0
+	})
+}
+
+func (c *Cluster) pull(queue rocketmq.Queue, offset int64) (records []remote.Record, next int64) {
+	c.t.Helper()
+	const reader = "testcluster-reader"
+	request := remote.Command{Code: remote.PullMessage, Header: remote.PullHeader{
+		Group: reader, Topic: queue.Topic, Broker: queue.Broker, QueueID: queue.ID, QueueOffset: offset,
+		MaxMessages: 32, SysFlag: remote.PullSubscription, Expression: "*", ExpressionType: "TAG",
+	}}
+	response := c.Call(queue.Broker, request)
+	if response.Code == remote.GroupNotExist {
+		c.createGroup(queue.Broker, reader)
+		response = c.Call(queue.Broker, request)
+	}
+	c.accept(queue.Broker, response, nil)
+	var reply remote.PullReply
+	c.check(response.Fields.Decode(&reply))
+	records, err := remote.DecodeRecords(response.Body)
+	c.check(err)
+	return records, reply.NextOffset
+}
+
+// Committed returns the offsets that the masters hold for a group; a queue without one is absent.
+// Masters that are killed or frozen are left out.
+func (c *Cluster) Committed(group, topic string) map[rocketmq.Queue]int64 {
+	c.t.Helper()
+	offsets := map[rocketmq.Queue]int64{}
+	for _, broker := range c.healthyBrokers() {
+		var all remote.ConsumerOffsets
+		c.ask(broker, remote.Command{Code: remote.GetAllConsumerOffset}, &all)
+		for id, offset := range all.Offsets[topic+"@"+group] {
+			offsets[rocketmq.Queue{Topic: topic, Broker: broker, ID: id}] = offset
+		}
+	}
+	return offsets
+}
