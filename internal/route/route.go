@@ -36,6 +36,9 @@ func New(topic string, data remote.TopicRoute) (*Route, error) {
 	r := &Route{Topic: topic, Brokers: data.Brokers, Shares: data.Queues}
 	slices.SortFunc(r.Brokers, func(a, b remote.BrokerData) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(r.Shares, func(a, b remote.QueueData) int { return cmp.Compare(a.Broker, b.Broker) })
+	for _, broker := range r.Brokers {
+		BracketIPv6(broker.Addrs)
+	}
 
 	var err error
 	add := func(queues *[]rocketmq.Queue, broker string, count int) {
@@ -67,6 +70,16 @@ func New(topic string, data remote.TopicRoute) (*Route, error) {
 		add(&r.Publish, strings.TrimSpace(broker), count)
 	}
 	return r, err
+}
+
+// BracketIPv6 makes addresses fit to dial. A broker announces its brokerIP1 as
+// it was configured, a colon and its port, and Java cuts that at the last colon.
+func BracketIPv6(addrs map[int64]string) {
+	for id, addr := range addrs {
+		if last := strings.LastIndex(addr, ":"); last > strings.Index(addr, ":") && addr[0] != '[' {
+			addrs[id] = "[" + addr[:last] + "]" + addr[last:]
+		}
+	}
 }
 
 // Broker returns the named broker's addresses.

@@ -8,6 +8,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -91,6 +92,7 @@ func (s *Session) Cluster(ctx context.Context) (remote.ClusterInfo, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, broker := range info.Brokers {
+		route.BracketIPv6(broker.Addrs)
 		s.brokers[broker.Name] = broker
 	}
 	return info, nil
