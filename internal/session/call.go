@@ -97,11 +97,19 @@ func (s *Session) CallMaster(ctx context.Context, broker string, request remote.
 // Version returns the protocol version of the broker at addr. It asks only if
 // nothing has been answered on the current connection yet.
 func (s *Session) Version(ctx context.Context, addr string) (int, error) {
-	if l := s.liveLink(addr); l != nil && l.peerVersion.Load() != 0 {
-		return int(l.peerVersion.Load()), nil
+	if version := s.KnownVersion(addr); version != 0 {
+		return version, nil
 	}
 	response, err := s.Ping(ctx, addr, s.Config.RequestTimeout)
 	return response.Version, err
+}
+
+// KnownVersion is Version without asking: 0 if nothing has been answered on the current connection.
+func (s *Session) KnownVersion(addr string) int {
+	if l := s.liveLink(addr); l != nil {
+		return int(l.peerVersion.Load())
+	}
+	return 0
 }
 
 // Ping sends the broker at addr a request that changes nothing. Any response,

@@ -29,6 +29,7 @@ type link struct {
 	addr        string
 	opened      time.Time
 	peerVersion atomic.Int32 // 0 until the peer has answered
+	joined      atomic.Bool  // the peer has accepted a heartbeat
 	retire      wakeup.Signal
 }
 

@@ -137,6 +137,18 @@ func (s *Session) Heartbeat(ctx context.Context, addr string) error {
 	return err
 }
 
+// EnsureJoined is Heartbeat to the named broker's master, unless it has had one on the current connection.
+func (s *Session) EnsureJoined(ctx context.Context, broker string) error {
+	addr, err := s.MasterAddr(broker)
+	if err != nil {
+		return err
+	}
+	if l := s.liveLink(addr); l != nil && l.joined.Load() {
+		return nil
+	}
+	return s.Heartbeat(ctx, addr)
+}
+
 func (s *Session) heartbeat(ctx context.Context, addr string) (*link, error) {
 	request := remote.Command{Code: remote.Heartbeat}
 	l, timeout, err := s.prepare(ctx, addr, &request, s.Config.RequestTimeout)
@@ -154,6 +166,9 @@ func (s *Session) heartbeat(ctx context.Context, addr string) (*link, error) {
 	response, err := s.exchangeOn(ctx, l, request, timeout)
 	if err == nil && response.Code != remote.Success {
 		err = Refusal(addr, response)
+	}
+	if err == nil {
+		l.joined.Store(true)
 	}
 	return l, err
 }
