@@ -1,0 +1,56 @@
+// Package msgid makes the ids by which consumers recognise a message.
+package msgid
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"sync/atomic"
+	"time"
+)
+
+// Generator makes ids of 32 hex digits, in Java's layout: ten bytes that name
+// the sender, the milliseconds since the start of the month, and a 16-bit
+// counter. Here the ten bytes are random and take the counter's overflow, so an
+// id is unique whatever the clock says. The time is there only because Java's
+// tools read it to narrow a search.
+type Generator struct {
+	origin [10]byte
+	count  atomic.Uint64
+	month  atomic.Pointer[month]
+}
+
+type month struct{ start, end int64 } // epoch milliseconds
+
+// New returns a generator, which is safe for concurrent use.
+func New() *Generator {
+	g := new(Generator)
+	_, _ = rand.Read(g.origin[:]) // it never fails
+	return g
+}
+
+// Next returns a new id.
+func (g *Generator) Next(now time.Time) string {
+	const digits = "0123456789ABCDEF"
+	be, count := binary.BigEndian, g.count.Add(1)
+	var raw [16]byte
+	copy(raw[:], g.origin[:2])
+	be.PutUint64(raw[2:], be.Uint64(g.origin[2:])+count>>16)
+	be.PutUint32(raw[10:], g.sinceMonthStart(now))
+	be.PutUint16(raw[14:], uint16(count))
+
+	var id [32]byte
+	for i, b := range raw {
+		id[2*i], id[2*i+1] = digits[b>>4], digits[b&0xF]
+	}
+	return string(id[:])
+}
+
+func (g *Generator) sinceMonthStart(now time.Time) uint32 {
+	millis, m := now.UnixMilli(), g.month.Load()
+	if m == nil || millis < m.start || millis >= m.end {
+		start := time.Date(now.Year(), now.Month(), 1, 0, 0, 0, 0, now.Location())
+		m = &month{start.UnixMilli(), start.AddDate(0, 1, 0).UnixMilli()}
+		g.month.Store(m)
+	}
+	return uint32(millis - m.start)
+}

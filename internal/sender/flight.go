@@ -1,0 +1,216 @@
+package sender
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// flight is one request: one attempt for each of its messages.
+type flight struct {
+	messages []*message
+	lane     *lane
+	outlet   *outlet
+	queue    int
+	addr     string
+	vetted   bool
+	start    time.Time
+	deadline time.Time
+
+	header remote.SendHeader
+	body   []byte
+	reply  remote.SendReply
+}
+
+func (s *Sender) newFlight() *flight {
+	return &flight{header: remote.SendHeader{
+		ProducerGroup:      s.Session.Namespace.Wrap(s.config.Group),
+		DefaultTopic:       names.AutoCreateTopic,
+		DefaultTopicQueues: s.config.NewTopicQueues,
+	}}
+}
+
+// fly makes f's request and lands it. It returns the messages whose callbacks are due.
+func (s *Sender) fly(ctx context.Context, f *flight) line {
+	status, err := s.exchange(ctx, f)
+
+	s.mu.Lock()
+	l, b := f.lane, f.outlet.broker
+	f.outlet.flying--
+	if i := slices.Index(b.flights, f); i >= 0 {
+		b.flights = slices.Delete(b.flights, i, i+1)
+	}
+	if err == nil {
+		s.succeed(f, status)
+	} else {
+		s.setBack(f, err, ctx.Err() != nil && errors.Is(err, ctx.Err()))
+	}
+	s.dispatch(l, time.Now())
+	due := s.finished.takeAll()
+	s.mu.Unlock()
+
+	clear(f.messages)
+	f.messages, f.header.Properties, f.reply = f.messages[:0], "", remote.SendReply{}
+	s.flights.Put(f)
+	return due
+}
+
+// exchange returns an error unless the broker stored the messages, or they are oneway and written.
+func (s *Sender) exchange(ctx context.Context, f *flight) (rocketmq.SendStatus, error) {
+	if limit := s.config.AttemptTimeout; limit > 0 && f.deadline.Sub(f.start) > limit {
+		f.deadline = time.Now().Add(limit)
+	}
+	if err := s.preflight(ctx, f); err != nil {
+		return 0, fmt.Errorf("%w (%w)", err, remote.ErrNotSent)
+	}
+	request := f.request()
+	if f.messages[0].kind == Oneway {
+		return 0, s.Session.Oneway(ctx, f.addr, request, time.Until(f.deadline))
+	}
+	response, err := s.Session.Exchange(ctx, f.addr, request, time.Until(f.deadline))
+	if err != nil {
+		return 0, err
+	}
+	status := statusOf(response.Code)
+	if status == 0 {
+		return 0, session.Refusal(f.addr, response)
+	}
+	if f.messages[0].kind == Reply {
+		_ = response.Fields.Decode(&f.reply) // a broker need not store a reply, and then names no place
+		return status, nil
+	}
+	return status, session.Undecodable(f.addr, response.Fields.Decode(&f.reply))
+}
+
+// preflight does what some messages need done on a connection before they use it.
+func (s *Sender) preflight(ctx context.Context, f *flight) error {
+	m := f.messages[0]
+	// No answer will tell a oneway sender that its credentials are wrong.
+	if m.kind == Oneway && !f.vetted || m.timer && s.Session.KnownVersion(f.addr) == 0 {
+		if err := s.ping(ctx, f.addr, time.Until(f.deadline)); err != nil {
+			return err
+		}
+	}
+	if m.timer {
+		if version := s.Session.KnownVersion(f.addr); version == 0 {
+			return remote.ErrConnLost
+		} else if version < remote.Version500 {
+			return fmt.Errorf("rocketmq: %s runs RocketMQ 4, which would deliver a timer message at once; use DelayLevel: %w",
+				f.outlet.broker.name, errors.ErrUnsupported)
+		}
+	}
+	if m.kind == Request { // the reply is pushed only to a client that the broker knows
+		return s.Session.EnsureJoined(ctx, f.outlet.broker.name)
+	}
+	return nil
+}
+
+func (f *flight) request() remote.Command {
+	first, h := f.messages[0], &f.header
+	h.Topic, h.Broker, h.QueueID = f.lane.topic.wireName, f.outlet.broker.name, f.queue
+	h.SysFlag, h.Flag, h.BornTimestamp = first.sysFlag, first.flag, f.start.UnixMilli()
+	if h.Batch = len(f.messages) > 1; h.Batch {
+		// The header has no properties: some brokers would add them to every message.
+		f.body = f.body[:0]
+		for _, m := range f.messages {
+			f.body = remote.AppendBatchEntry(f.body, m.flag, m.body(), m.properties())
+		}
+		return remote.Command{Code: remote.SendBatchMessage, Header: h, Body: f.body}
+	}
+
+	// This saves a copy. The bytes do not change during the flight, and the session keeps no header.
+	properties := first.properties()
+	h.Properties = remote.Properties(unsafe.String(unsafe.SliceData(properties), len(properties)))
+	if first.kind == Reply {
+		h.Topic = first.topicName
+		return remote.Command{Code: remote.SendReplyMessageV2, Header: h, Body: first.body()}
+	}
+	return remote.Command{Code: remote.SendMessageV2, Header: h, Body: first.body()}
+}
+
+func statusOf(code int) rocketmq.SendStatus {
+	switch code {
+	case remote.Success:
+		return rocketmq.SendOK
+	case remote.FlushDiskTimeout:
+		return rocketmq.FlushDiskTimeout
+	case remote.FlushSlaveTimeout:
+		return rocketmq.FlushSlaveTimeout
+	case remote.SlaveNotAvailable:
+		return rocketmq.SlaveNotAvailable
+	default:
+		return 0
+	}
+}
+
+func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
+	b, t := f.outlet.broker, f.lane.topic
+	b.vetted = true
+	b.pace.Reset()
+	if t.toCreate[b.name] > 0 {
+		s.Session.RefreshSoon(t.name)
+	}
+	var err error
+	if status != rocketmq.SendOK && status != 0 {
+		err = fmt.Errorf("%w: %s answered %s", rocketmq.ErrNotDurable, f.addr, status)
+	}
+	offsetIDs := f.reply.OffsetIDs
+	for i, m := range f.messages {
+		m.result = rocketmq.SendResult{
+			Status:       status,
+			Queue:        rocketmq.Queue{Topic: m.topicName, Broker: b.name, ID: f.queue},
+			QueueOffset:  f.reply.QueueOffset + int64(i),
+			RecallHandle: f.reply.RecallHandle,
+		}
+		m.result.OffsetMsgID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
+		s.finish(m, err)
+	}
+}
+
+// setBack applies the retry policy to a flight that failed, or that its one caller gave up on.
+func (s *Sender) setBack(f *flight, err error, calledOff bool) {
+	l, b, now := f.lane, f.outlet.broker, time.Now()
+	v := judge(err, len(f.messages))
+	switch {
+	case calledOff:
+		v = verdict{remedy: giveUp, maybeStored: v.maybeStored}
+		s.doubt(b, f.start)
+	case f.messages[0].kind == Reply && session.CodeOf(err) == remote.SystemError:
+		v = verdict{remedy: giveUp} // the requester has gone, which is not the broker's fault
+	}
+	if v.avoidBroker {
+		b.avoid(err)
+	}
+	if v.staleRoute {
+		s.Session.RefreshSoon(l.topic.name)
+	}
+
+	var ahead *message
+	for _, m := range f.messages {
+		m.maybeStored = m.maybeStored || v.maybeStored
+		spent := v.remedy == retry && (m.retries == 0 || !now.Before(s.lastCall(m)))
+		if v.remedy == giveUp || spent || m.abandoned {
+			s.fail(m, err)
+			continue
+		}
+		switch v.remedy {
+		case retry:
+			m.retries--
+			m.failedOn = b
+		case split:
+			m.alone = true
+		}
+		m.err = err
+		l.putBack(m, ahead)
+		ahead = m
+	}
+}

@@ -1,0 +1,73 @@
+package sender
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+type (
+	sendHook = func(context.Context, rocketmq.SendInfo) observer
+	observer = func(rocketmq.SendResult, error)
+)
+
+func (s *Sender) sendHooks() (hooks []sendHook) {
+	for _, h := range s.Session.Config.Hooks {
+		if h.Send != nil {
+			hooks = append(hooks, h.Send)
+		}
+	}
+	if s.config.LogSends {
+		hooks = append(hooks, s.logSend)
+	}
+	return hooks
+}
+
+// runHooks shows the hooks a copy of a message. It returns the properties as
+// they left them, and those who want to know the outcome.
+func (s *Sender) runHooks(ctx context.Context, msg rocketmq.Message, kind Kind) (_ map[string]string, observers []observer) {
+	properties := make(map[string]string, len(msg.Properties))
+	maps.Copy(properties, msg.Properties)
+	msg.Properties, msg.Keys = properties, slices.Clone(msg.Keys)
+	info := rocketmq.SendInfo{Group: s.config.Group, Message: &msg, Transactional: kind == Half}
+	for _, hook := range s.hooks {
+		_ = s.Session.Guard(func() {
+			if done := hook(ctx, info); done != nil {
+				observers = append(observers, done)
+			}
+		})
+	}
+	return msg.Properties, observers
+}
+
+// notify goes backwards, so that hooks nest.
+func (s *Sender) notify(observers []observer, result rocketmq.SendResult, err error) {
+	for _, done := range slices.Backward(observers) {
+		_ = s.Session.Guard(func() { done(result, err) })
+	}
+}
+
+func (s *Sender) logSend(ctx context.Context, info rocketmq.SendInfo) observer {
+	start, msg := time.Now(), info.Message
+	attrs := []slog.Attr{
+		slog.String("topic", msg.Topic), slog.String("msg_id", msg.ID),
+		slog.String("tag", msg.Tag), slog.String("keys", strings.Join(msg.Keys, " ")),
+	}
+	return func(result rocketmq.SendResult, err error) {
+		attrs = append(attrs, slog.Duration("took", time.Since(start)))
+		if result.Status != 0 {
+			attrs = append(attrs, slog.String("status", result.Status.String()), slog.String("queue", result.Queue.String()),
+				slog.Int64("offset", result.QueueOffset), slog.String("offset_msg_id", result.OffsetMsgID))
+		}
+		if err != nil {
+			s.Session.Log.LogAttrs(ctx, slog.LevelWarn, "send failed", append(attrs, slog.Any("error", err))...)
+		} else {
+			s.Session.Log.LogAttrs(ctx, slog.LevelInfo, "sent", attrs...)
+		}
+	}
+}

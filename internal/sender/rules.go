@@ -1,0 +1,142 @@
+package sender
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+const (
+	// maxPropertiesSize leaves room for what brokers add on the way, retries
+	// included. At their own limit, RocketMQ 4 corrupts its log and says SEND_OK.
+	maxPropertiesSize = 30_000
+
+	maxIDSize = 128
+
+	// ownPropertiesSize covers the names of the properties that stand for a
+	// message's fields, their separators, and the digits of a delay.
+	ownPropertiesSize = 80
+)
+
+var errNilMessage = invalid("Message", "it is nil")
+
+// Rules say which messages may be sent.
+type Rules struct {
+	Namespace      names.Namespace
+	MaxMessageSize int
+}
+
+// Check returns a *rocketmq.InvalidError if msg breaks a rule.
+func (r Rules) Check(msg *rocketmq.Message) error {
+	if msg == nil {
+		return errNilMessage
+	}
+	if _, err := r.measure(msg); err != nil {
+		return err
+	}
+	return r.checkTopic(msg.Topic)
+}
+
+func (r Rules) checkTopic(topic string) error {
+	if names.SendForbidden(topic) || topic == names.AutoCreateTopic {
+		return invalid("Topic", "%q belongs to the broker", topic)
+	}
+	return r.Namespace.CheckTopic("Topic", topic)
+}
+
+// measure checks all but the topic, which is checked once, when it is first
+// used. It returns the most that the message's properties take on the wire.
+func (r Rules) measure(msg *rocketmq.Message) (int, error) {
+	if len(msg.Body) == 0 {
+		return 0, invalid("Body", "it is empty")
+	}
+	if len(msg.Body) > r.MaxMessageSize {
+		return 0, invalid("Body", "it has %d bytes, and MaxMessageSize is %d", len(msg.Body), r.MaxMessageSize)
+	}
+	size := len(msg.Tag) + len(msg.ShardingKey)
+	for _, key := range msg.Keys {
+		size += len(key) + 1
+	}
+	for name, value := range msg.Properties {
+		size += len(name) + len(value) + 2
+	}
+	if size > maxPropertiesSize {
+		return 0, invalid("Properties", "with the tag and the keys they take %d bytes, and the limit is %d", size, maxPropertiesSize)
+	}
+	if err := checkLabels(msg); err != nil {
+		return 0, err
+	}
+	if err := checkProperties(msg.Properties); err != nil {
+		return 0, err
+	}
+	return size + len(msg.ID) + ownPropertiesSize, checkDelay(msg)
+}
+
+const notText = "is not UTF-8, or has one of the bytes 0x01 and 0x02, which separate properties"
+
+func checkLabels(msg *rocketmq.Message) error {
+	switch {
+	case len(msg.ID) > maxIDSize || strings.Contains(msg.ID, " ") || !isText(msg.ID):
+		return invalid("ID", "it must be text of at most %d bytes, without spaces", maxIDSize)
+	case !isText(msg.Tag):
+		return invalid("Tag", "it "+notText)
+	case strings.Contains(msg.Tag, "||"):
+		return invalid("Tag", `%.80q contains "||", so no filter could name it`, msg.Tag)
+	case strings.TrimSpace(msg.Tag) != msg.Tag:
+		return invalid("Tag", "%.80q starts or ends with a space, so no filter could name it", msg.Tag)
+	case !isText(msg.ShardingKey):
+		return invalid("ShardingKey", "it "+notText)
+	}
+	for _, key := range msg.Keys {
+		if !isText(key) {
+			return invalid("Keys", "%.80q "+notText, key)
+		}
+		if strings.Contains(key, " ") {
+			return invalid("Keys", "%.80q contains a space, which separates keys", key)
+		}
+	}
+	return nil
+}
+
+func checkProperties(properties map[string]string) error {
+	for name, value := range properties {
+		switch {
+		case name == "":
+			return invalid("Properties", "a name is empty")
+		case value == "":
+			return invalid("Properties", "the value of %.80q is empty, and a broker would drop it", name)
+		case remote.IsSystemProperty(name):
+			return invalid("Properties", "the name %q belongs to RocketMQ", name)
+		case !isText(name) || !isText(value):
+			return invalid("Properties", "%.80q or its value "+notText, name)
+		}
+	}
+	return nil
+}
+
+func checkDelay(msg *rocketmq.Message) error {
+	byLevel, byDuration, byTime := msg.DelayLevel != 0, msg.Delay != 0, !msg.DeliverAt.IsZero()
+	switch {
+	case msg.DelayLevel < 0 || msg.DelayLevel > math.MaxInt32:
+		return invalid("DelayLevel", "%d is not a level", msg.DelayLevel)
+	case msg.Delay < 0:
+		return invalid("Delay", "it is negative")
+	case byLevel && byDuration || byLevel && byTime || byDuration && byTime:
+		return invalid("Delay", "set only one of DelayLevel, Delay and DeliverAt")
+	}
+	return nil
+}
+
+// isText reports whether s survives as a property. Brokers rewrite bytes that are not UTF-8.
+func isText(s string) bool {
+	return s == "" || strings.IndexByte(s, 1) < 0 && strings.IndexByte(s, 2) < 0 && utf8.ValidString(s)
+}
+
+func invalid(field, format string, args ...any) error {
+	return &rocketmq.InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,213 @@
+package sender
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Kind is what a message is for.
+type Kind uint8
+
+// Only Plain messages share a request.
+const (
+	Plain   Kind = iota
+	Oneway       // the broker does not answer
+	Half         // hidden until its transaction commits
+	Request      // its sender waits for a Reply
+	Reply        // pushed by the broker to the sender of a Request
+)
+
+// Options say how to send a message. The zero value is an ordinary send.
+type Options struct {
+	Kind Kind
+
+	// Queue or else Selector, if set, pins the message to a queue.
+	Queue    *rocketmq.Queue
+	Selector func(*rocketmq.Message, []rocketmq.Queue) rocketmq.Queue
+
+	// System has the properties that go with the Kind.
+	System remote.Properties
+
+	// Via is the topic in whose route a Reply finds the broker of its Queue.
+	Via string
+}
+
+// Send sends msg and waits for its outcome. If a slot is free, the request is made on the caller's goroutine.
+func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Options) (rocketmq.SendResult, error) {
+	now := time.Now()
+	m := s.prepare(ctx, msg, &options, now)
+	if m.err == nil {
+		m.waitFor(s.config.SyncRetries, now.Add(s.config.Timeout))
+		s.mu.Lock()
+		var own *flight
+		if l := s.accept(m); l != nil {
+			if l.waiting.first == m {
+				own = s.board(l, now)
+			}
+			s.dispatch(l, now)
+		}
+		s.unlock()
+		if own != nil {
+			s.workers.startIfAny(s.fly(ctx, own))
+		}
+	}
+	return s.await(ctx, m)
+}
+
+// SendAsync waits for room, and then leaves msg to be sent. Unless it returns an
+// error, callback is called exactly once.
+func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options Options, callback func(rocketmq.SendResult, error)) error {
+	now := time.Now()
+	m := s.prepare(ctx, msg, &options, now)
+	if m.err == nil && !s.budget.tryReserve(m) {
+		m.err = s.budget.reserve(ctx, m)
+		now = time.Now()
+	}
+	if m.err == nil {
+		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, now.Add(s.config.Timeout)
+		s.mu.Lock()
+		l := s.accept(m)
+		if l != nil {
+			s.dispatch(l, now)
+		}
+		s.unlock()
+		if l != nil {
+			return nil
+		}
+		s.budget.cancel(m)
+	}
+	_, err := s.conclude(m)
+	return err
+}
+
+// SendBatch puts all of msgs in line at once, so that they share as few requests
+// as they can, and reports the outcome of each in order.
+func (s *Sender) SendBatch(ctx context.Context, msgs []*rocketmq.Message, options Options, report func(int, rocketmq.SendResult, error)) {
+	batch := s.prepareBatch(ctx, msgs, &options)
+	now := time.Now()
+	s.mu.Lock()
+	for _, m := range batch {
+		if m.err == nil {
+			m.waitFor(s.config.SyncRetries, now.Add(s.config.Timeout))
+			if l := s.accept(m); l != nil {
+				s.list(l)
+			}
+		}
+	}
+	s.dispatchAll()
+	s.unlock()
+	for i, m := range batch {
+		result, err := s.await(ctx, m)
+		report(i, result, err)
+	}
+}
+
+func (s *Sender) prepareBatch(ctx context.Context, msgs []*rocketmq.Message, options *Options) []*message {
+	type topicKey struct{ topic, key string }
+	failedKeys, failedTopics := map[topicKey]error{}, map[string]error{}
+	batch, now := make([]*message, len(msgs)), time.Now()
+	for i, msg := range msgs {
+		m := s.encode(ctx, msg, options, now)
+		batch[i] = m
+		if msg == nil {
+			continue
+		}
+		key := topicKey{msg.Topic, msg.ShardingKey}
+		switch {
+		case m.err != nil:
+		case m.timer || msg.DelayLevel > 0:
+			m.err = invalid("Delay", "a batch cannot hold a delayed message, as a broker would deliver it at once")
+		case failedKeys[key] != nil:
+			m.err = failedKeys[key]
+		case failedTopics[msg.Topic] != nil: // one slow look-up is enough
+			m.err = failedTopics[msg.Topic]
+		default:
+			if m.err = s.address(ctx, m, msg, options); m.topic == nil {
+				failedTopics[msg.Topic] = m.err
+			}
+		}
+		if m.err != nil && key.key != "" && failedKeys[key] == nil {
+			failedKeys[key] = behind(m)
+		}
+	}
+	return batch
+}
+
+// prepare returns msg ready for its lane, or with the error that stops it.
+func (s *Sender) prepare(ctx context.Context, msg *rocketmq.Message, options *Options, now time.Time) *message {
+	m := s.encode(ctx, msg, options, now)
+	if m.err == nil {
+		m.alone = m.alone || !s.config.AutoBatch
+		m.err = s.address(ctx, m, msg, options)
+	}
+	return m
+}
+
+// accept puts m in its lane, which it returns. After Shutdown it sets m.err and returns nil.
+func (s *Sender) accept(m *message) *lane {
+	// A Half message comes from a transaction that was admitted through Hold.
+	if s.aborted || s.closing.Load() && m.kind != Half {
+		m.err, m.awaited = rocketmq.ErrClosed, false
+		return nil
+	}
+	m.cohort = s.cohort.join()
+	l := s.laneOf(m)
+	l.push(m)
+	return l
+}
+
+// await returns the outcome of a message that has no callback.
+func (s *Sender) await(ctx context.Context, m *message) (rocketmq.SendResult, error) {
+	if !m.awaited {
+		return s.conclude(m)
+	}
+	select {
+	case <-m.ready:
+		return s.conclude(m)
+	case <-ctx.Done():
+	}
+
+	s.mu.Lock()
+	switch m.state {
+	case flying:
+		// The flight carries other messages too, so it goes on, and keeps m.
+		m.abandoned = true
+		result, observers := rocketmq.SendResult{MsgID: m.id}, m.observers
+		err := &rocketmq.SendError{Outcome: rocketmq.OutcomeUnknown, Topic: m.topicName, MsgID: m.id, Err: ctx.Err()}
+		s.unlock()
+		s.notify(observers, result, err)
+		return result, err
+	case waiting:
+		l := m.lane
+		l.waiting.remove(m)
+		s.fail(m, because(ctx.Err(), l.obstacle(m)))
+		s.dispatch(l, time.Now())
+	case done:
+	}
+	s.unlock()
+	<-m.ready
+	return s.conclude(m)
+}
+
+// conclude returns m's outcome, after telling the hooks. It ends m's life.
+func (s *Sender) conclude(m *message) (result rocketmq.SendResult, err error) {
+	result = m.result
+	result.MsgID = m.id
+	if m.err != nil {
+		outcome := rocketmq.OutcomeNotStored
+		if errors.Is(m.err, rocketmq.ErrNotDurable) {
+			outcome = rocketmq.OutcomeStored
+		} else if m.maybeStored {
+			outcome = rocketmq.OutcomeUnknown
+		}
+		err = &rocketmq.SendError{Outcome: outcome, Topic: m.topicName, MsgID: m.id, Err: m.err}
+	}
+	observers := m.observers
+	s.messages.put(m)
+	s.notify(observers, result, err)
+	return result, err
+}

@@ -1,0 +1,138 @@
+// Package producer sends messages to RocketMQ.
+//
+// Make one [Producer] and share it between goroutines: the busier it is, the
+// more messages travel in each request. Every way to send has the same checks,
+// the same choice of broker and the same retry policy, and fails with a
+// [rocketmq.SendError] that says whether the message may have been stored.
+package producer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/msgid"
+	"github.com/rocketmqgo/rocketmq-go/internal/sender"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// ErrKeyFailed matches the error of a message that was not sent because an
+// earlier one with its ShardingKey failed while it waited.
+var ErrKeyFailed = sender.ErrKeyFailed
+
+// Producer sends messages. It is safe for concurrent use.
+type Producer struct {
+	sender       *sender.Sender
+	session      *session.Session
+	transactions *transactions
+	requests     *requests
+	options      sender.Options // set by To and WithSelector
+}
+
+// New checks config and returns a producer that is ready to send. It connects
+// when it is first used, or in the background if it has TransactionTopics.
+func New(config Config) (*Producer, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	p, settings := new(Producer), config.withDefaults()
+	settings.Serve = p.serve
+	var err error
+	if p.sender, err = sender.New(config.ClientConfig, settings); err != nil {
+		return nil, err
+	}
+	p.session = p.sender.Session
+	p.requests = &requests{timeout: settings.Timeout, waiting: map[string]chan<- reply{}}
+	p.transactions = newTransactions(p.session, settings.Group, config)
+	p.session.JoinProducers(settings.Group)
+	for _, topic := range p.transactions.topics {
+		p.session.Watch(topic)
+	}
+	return p, nil
+}
+
+// NewMessageID returns a value for [rocketmq.Message.ID], for a caller that
+// records a message before sending it.
+func NewMessageID() string { return msgid.New().Next(time.Now()) }
+
+// Send sends msg and waits for the broker's answer, until ctx ends or
+// SendMsgTimeout has passed. The result has a MsgID even with an error, and is
+// complete if the error matches [rocketmq.ErrNotDurable].
+func (p *Producer) Send(ctx context.Context, msg *rocketmq.Message) (rocketmq.SendResult, error) {
+	return p.sender.Send(ctx, msg, p.options)
+}
+
+// SendAsync copies msg and returns without waiting for the broker. It waits only
+// for the route of a new topic and for room among the pending messages, and ctx
+// bounds only that.
+//
+// If it returns nil, callback is called exactly once; otherwise never. Callbacks
+// run concurrently, on the producer's goroutines. They may send, but must not
+// call Flush or Shutdown, which wait for them. With a nil callback a failure is logged.
+func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, callback func(rocketmq.SendResult, error)) error {
+	return p.sender.SendAsync(ctx, msg, p.options, callback)
+}
+
+// SendOneway returns once msg is written to a connection. The broker does not
+// answer, so nobody learns if it refuses the message, and no order is kept.
+func (p *Producer) SendOneway(ctx context.Context, msg *rocketmq.Message) error {
+	options := p.options
+	options.Kind = sender.Oneway
+	_, err := p.sender.Send(ctx, msg, options)
+	return err
+}
+
+// BatchResult is the outcome of one message of a batch: what Send would have returned.
+type BatchResult struct {
+	rocketmq.SendResult
+	Err error
+}
+
+// SendBatch sends msgs in as few requests as their topics, sharding keys and
+// size allow, and waits for all of them. They must not be delayed.
+//
+// It always returns a result for each message, in order. They succeed or fail
+// one by one, except that a failure stops the later messages of its ShardingKey.
+// The error is nil if all succeeded, and otherwise wraps the first failure.
+func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]BatchResult, error) {
+	results := make([]BatchResult, len(msgs))
+	var first error
+	failed := 0
+	p.sender.SendBatch(ctx, msgs, p.options, func(i int, result rocketmq.SendResult, err error) {
+		results[i] = BatchResult{result, err}
+		if err != nil {
+			if failed++; failed == 1 {
+				first = err
+			}
+		}
+	})
+	if failed > 0 {
+		return results, fmt.Errorf("rocketmq: %d of %d messages failed, the first with: %w", failed, len(msgs), first)
+	}
+	return results, nil
+}
+
+// Flush waits until every send that was accepted before the call has ended and
+// its callback has returned. Failures go to the callbacks, not to Flush.
+func (p *Producer) Flush(ctx context.Context) error { return p.sender.Flush(ctx) }
+
+// Shutdown refuses new sends, finishes those that were accepted and closes the
+// connections. If ctx ends first, the rest fail with [rocketmq.ErrClosed], each
+// through its callback, and Shutdown returns an error. It may be called again.
+func (p *Producer) Shutdown(ctx context.Context) error { return p.sender.Shutdown(ctx) }
+
+func (p *Producer) serve(ctx context.Context, broker string, request remote.Command) remote.Command {
+	switch request.Code {
+	case remote.CheckTransaction:
+		if err := p.transactions.answerCheck(ctx, broker, request); err != nil {
+			p.session.ReportFailure("answering a transaction check", rocketmq.Queue{}, err)
+		}
+		return remote.Command{}
+	case remote.PushReplyMessage:
+		return p.takeReply(broker, request)
+	default:
+		return session.Unsupported(request)
+	}
+}

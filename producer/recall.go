@@ -1,0 +1,33 @@
+package producer
+
+import (
+	"context"
+	"encoding/base64"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Recall cancels a timer message that is not yet due, by the RecallHandle of
+// its result. The broker must run RocketMQ 5 with recallMessageEnable=true.
+func (p *Producer) Recall(ctx context.Context, handle string) error {
+	handle = strings.TrimSpace(handle)
+	text, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(handle, "="))
+	parts := strings.Split(string(text), " ") // version, topic, broker, due time, message id
+	if err != nil || len(parts) < 5 || parts[0] != "v1" {
+		return invalid("RecallHandle", "it is not from the result of a message with a Delay or DeliverAt in the future")
+	}
+	release, err := p.sender.Hold()
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	topic, broker := parts[1], parts[2]
+	if _, err := p.sender.Queues(ctx, p.session.Namespace.Strip(topic)); err != nil { // to learn the broker's address
+		return err
+	}
+	header := remote.RecallHeader{Topic: topic, Handle: handle, ProducerGroup: p.transactions.wireGroup, Broker: broker}
+	_, err = p.session.CallMaster(ctx, broker, remote.Command{Code: remote.RecallMessage, Header: header}, nil)
+	return err
+}

@@ -1,0 +1,205 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sender"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Verdict says how a local transaction ended.
+type Verdict int
+
+// The zero Verdict decides nothing.
+const (
+	Unknown  Verdict = iota // the broker will ask again, 15 times by default
+	Commit                  // deliver the message
+	Rollback                // discard it
+)
+
+func (v Verdict) String() string {
+	switch v {
+	case Commit:
+		return "commit"
+	case Rollback:
+		return "rollback"
+	default:
+		return "unknown"
+	}
+}
+
+// TransactionResult is the outcome of [Producer.SendInTransaction].
+type TransactionResult struct {
+	rocketmq.SendResult // of the hidden message
+
+	Verdict Verdict
+
+	// Settled says that the broker has confirmed the Verdict. If not, it will ask CheckTransaction.
+	Settled bool
+}
+
+// SendInTransaction ties msg to a local transaction. It stores msg hidden from
+// consumers, runs local, and has the broker deliver or discard msg as local
+// says. local should record msgID with its work, for CheckTransaction to find.
+//
+// An error means that local did not run. Once it has, there is nothing to repeat:
+// if it says [Unknown] or panics, or its verdict is lost, the broker asks CheckTransaction.
+func (p *Producer) SendInTransaction(ctx context.Context, msg *rocketmq.Message, local func(ctx context.Context, msgID string) Verdict) (TransactionResult, error) {
+	var half rocketmq.Message
+	if msg != nil {
+		half = *msg
+	}
+	if half.ID == "" {
+		half.ID = p.sender.IDs.Next(time.Now())
+	}
+	result := TransactionResult{SendResult: rocketmq.SendResult{MsgID: half.ID}}
+	t := p.transactions
+	if err := t.admit(msg, local != nil); err != nil {
+		return result, notStored(half.Topic, half.ID, err)
+	}
+	release, err := p.sender.Hold()
+	if err != nil {
+		return result, notStored(half.Topic, half.ID, err)
+	}
+	defer release()
+	t.track(half.ID, +1)
+	defer t.track(half.ID, -1)
+
+	options := p.options
+	options.Kind, options.System = sender.Half, t.properties
+	result.SendResult, err = p.sender.Send(ctx, &half, options)
+	switch {
+	case err == nil:
+		result.Verdict = local(ctx, half.ID)
+	case errors.Is(err, rocketmq.ErrNotDurable): // it could vanish after local has committed
+		result.Verdict = Rollback
+	default:
+		return result, err
+	}
+	// The verdict is worth sending even if the caller has stopped waiting.
+	result.Settled = t.settle(context.WithoutCancel(ctx), result)
+	return result, err
+}
+
+func notStored(topic, id string, err error) error {
+	return &rocketmq.SendError{Outcome: rocketmq.OutcomeNotStored, Topic: topic, MsgID: id, Err: err}
+}
+
+// transactions gives brokers the verdicts of a producer group.
+type transactions struct {
+	session    *session.Session
+	wireGroup  string
+	topics     []string
+	properties remote.Properties // that make a message a half message
+	check      func(context.Context, *rocketmq.Delivery) Verdict
+
+	mu      sync.Mutex
+	running map[string]int // by message id
+}
+
+func newTransactions(s *session.Session, group string, config Config) *transactions {
+	t := &transactions{session: s, wireGroup: s.Namespace.Wrap(group), check: config.CheckTransaction, running: map[string]int{}}
+	t.properties = t.properties.With(remote.PropTransaction, "true").With(remote.PropProducerGroup, t.wireGroup)
+	for _, topic := range config.TransactionTopics {
+		t.topics = append(t.topics, strings.TrimSpace(topic))
+	}
+	return t
+}
+
+func (t *transactions) admit(msg *rocketmq.Message, hasLocal bool) error {
+	switch {
+	case msg == nil:
+		return invalid("Message", "it is nil")
+	case !hasLocal:
+		return invalid("local", "it is nil")
+	case t.check == nil:
+		return invalid("CheckTransaction", "a producer needs it to send in a transaction")
+	case !slices.Contains(t.topics, msg.Topic):
+		return invalid("Topic", fmt.Sprintf("%.130q is not among the TransactionTopics", msg.Topic))
+	case msg.DelayLevel != 0 || msg.Delay != 0 || !msg.DeliverAt.IsZero():
+		return invalid("Delay", "a message in a transaction cannot be delayed")
+	default:
+		return nil
+	}
+}
+
+// track changes how many transactions are under way for a message id, and returns that number.
+func (t *transactions) track(id string, change int) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	count := t.running[id] + change
+	if t.running[id] = count; count == 0 {
+		delete(t.running, id)
+	}
+	return count
+}
+
+// settle sends a first-hand verdict, and reports whether the broker confirmed it.
+func (t *transactions) settle(ctx context.Context, result TransactionResult) bool {
+	if result.Verdict != Commit && result.Verdict != Rollback {
+		return false
+	}
+	_, position, err := remote.ParseOffsetID(result.OffsetMsgID)
+	if err == nil {
+		err = t.end(ctx, result.Verdict, remote.EndTransactionHeader{
+			Topic: result.Queue.Topic, Broker: result.Queue.Broker,
+			QueueOffset: result.QueueOffset, CommitLogOffset: position,
+			MsgID: result.MsgID, TransactionID: result.MsgID,
+		})
+	}
+	if err != nil {
+		t.session.ReportFailure("ending a transaction", result.Queue, err)
+	}
+	return err == nil
+}
+
+// end is never repeated: a broker that is told twice to commit delivers twice.
+func (t *transactions) end(ctx context.Context, verdict Verdict, header remote.EndTransactionHeader) error {
+	header.ProducerGroup, header.Topic = t.wireGroup, t.session.Namespace.Wrap(header.Topic)
+	header.Verdict = remote.SysTransactionRollback
+	if verdict == Commit {
+		header.Verdict = remote.SysTransactionCommit
+	}
+	_, err := t.session.CallMaster(ctx, header.Broker, remote.Command{Code: remote.EndTransaction, Header: header}, nil)
+	return err
+}
+
+func (t *transactions) answerCheck(ctx context.Context, broker string, request remote.Command) error {
+	if t.check == nil {
+		return invalid("CheckTransaction", "a broker asks about a transaction of this Group, and it is not set")
+	}
+	var asked remote.CheckTransactionHeader
+	record, _, err := remote.DecodeRecord(request.Body)
+	if err = errors.Join(err, request.Fields.Decode(&asked)); err != nil {
+		return session.Undecodable(broker, err)
+	}
+	half, err := t.session.Decoder.One(&record, broker)
+	if err != nil {
+		return err
+	}
+	// While the transaction runs here, a check would find no trace of it and roll
+	// it back, or race its verdict. One check at a time is enough, too.
+	id, topic := half.ID, half.Topic
+	defer t.track(id, -1)
+	if t.track(id, +1) > 1 {
+		return nil
+	}
+	verdict := Unknown
+	_ = t.session.Guard(func() { verdict = t.check(ctx, half) })
+	if verdict != Commit && verdict != Rollback {
+		return nil
+	}
+	return t.end(ctx, verdict, remote.EndTransactionHeader{
+		Topic: topic, Broker: broker, FromCheck: true,
+		QueueOffset: asked.QueueOffset, CommitLogOffset: asked.CommitLogOffset,
+		MsgID: id, TransactionID: asked.TransactionID,
+	})
+}
