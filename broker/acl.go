@@ -130,7 +130,8 @@ func needsV5(r *Request) []need {
 	case remote.GetMaxOffset, remote.SearchOffset, remote.GetEarliestStoreTime:
 		return nil
 	case remote.GetMinOffset, remote.ViewMessage, remote.GetTopicStats, remote.GetConsumerConns, remote.GetConsumeStats,
-		remote.GetTopicConsumers, remote.GetTopicConfig, remote.InvokeConsumerStatus, remote.GetRunningInfo:
+		remote.GetTopicConsumers, remote.GetTopicConfig, remote.GetGroupConfig, remote.GetGroupTopics,
+		remote.InvokeConsumerStatus, remote.GetRunningInfo:
 		return both(Get)
 	case remote.CreateTopic:
 		return both(Create)

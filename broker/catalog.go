@@ -263,6 +263,14 @@ func (b *server) deleteGroup(_ *call, h *remote.DeleteGroupHeader) reply {
 	return ok(nil)
 }
 
+func (b *server) groupConfig(c *call) reply {
+	name := c.Fields.Get("group")
+	if group, exists := b.findGroup(name); exists {
+		return okBody(group)
+	}
+	return noSuchGroup(name)
+}
+
 func (b *server) allGroups(*call) reply {
 	return okBody(remote.GroupConfigs{Groups: b.groups, Version: b.version})
 }

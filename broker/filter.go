@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/javahash"
+	"github.com/rocketmqgo/rocketmq-go/internal/sql92"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -15,33 +17,84 @@ func everything(*entry) bool { return true }
 
 // pullFilter returns the filter in the pull's header, or else the one in its group's table.
 func (b *server) pullFilter(h *remote.PullHeader, config remote.GroupConfig) (filter, reply) {
-	subscription := remote.Subscription{Expression: h.Expression, ExpressionType: h.ExpressionType}
-	if h.SysFlag&remote.PullSubscription == 0 {
-		group := b.consumers[h.Group]
-		if group == nil {
-			return nil, fail(remote.SubscriptionNotExist, "the consumer's group info not exist")
-		}
-		if group.model == remote.ModelBroadcasting && !config.BroadcastEnable {
-			return nil, fail(remote.NoPermission, "the consumer group[%s] can not consume by broadcast way", h.Group)
-		}
-		var exists bool
-		if subscription, exists = group.subscriptions[h.Topic]; !exists {
-			return nil, fail(remote.SubscriptionNotExist, "the consumer's subscription not exist")
-		}
-		if subscription.Version < h.SubVersion {
-			return nil, fail(remote.SubscriptionNotLatest, "the consumer's subscription not latest")
-		}
-	} else {
-		for tag := range strings.SplitSeq(h.Expression, "||") {
-			if tag = strings.TrimFunc(tag, func(r rune) bool { return r <= ' ' }); tag != "" {
-				subscription.Codes = append(subscription.Codes, remote.TagCode(javahash.String(tag)))
-			}
-		}
+	inHeader := h.SysFlag&remote.PullSubscription != 0
+	subscription, refusal := headerSubscription(h)
+	if !inHeader {
+		subscription, refusal = b.groupSubscription(h, config)
+	}
+	switch {
+	case refusal != nil:
+		return nil, refusal
+	case isTagType(subscription) && subscription.Expression == "*":
+		return everything, nil
+	case isTagType(subscription): // only the hashes are compared, so colliding tags get through
+		return func(e *entry) bool { return slices.Contains(subscription.Codes, remote.TagCode(e.tagCode)) }, nil
 	}
 
-	if subscription.Expression == "" || subscription.Expression == "*" {
+	parsed, refusal := b.parseSQL(subscription)
+	switch {
+	case refusal == nil:
+		return func(e *entry) bool { return parsed.Matches(e.record().Properties.Get) }, nil
+	case refusal.Code != remote.SubscriptionParseFailed:
+		return nil, refusal
+	case inHeader: // a real broker says nothing, and sends every message
 		return everything, nil
 	}
-	// Only the hashes are compared, so colliding tags get through.
-	return func(e *entry) bool { return slices.Contains(subscription.Codes, remote.TagCode(e.tagCode)) }, nil
+	return nil, fail(remote.FilterDataNotExist, "The broker's consumer filter data is not exist!Your expression may be wrong!")
+}
+
+func isTagType(s remote.Subscription) bool {
+	return s.ExpressionType == "" || s.ExpressionType == remote.ExpressionTag
+}
+
+func headerSubscription(h *remote.PullHeader) (remote.Subscription, reply) {
+	s := remote.Subscription{Expression: cmp.Or(h.Expression, "*"), ExpressionType: h.ExpressionType}
+	if isTagType(s) && strings.ReplaceAll(s.Expression, "||", "") == "" || !isTagType(s) && h.Expression == "" {
+		return s, fail(remote.SubscriptionParseFailed, "parse the consumer's subscription failed")
+	}
+	for tag := range strings.SplitSeq(h.Expression, "||") {
+		if tag = strings.TrimFunc(tag, func(r rune) bool { return r <= ' ' }); tag != "" {
+			s.Codes = append(s.Codes, remote.TagCode(javahash.String(tag)))
+		}
+	}
+	return s, nil
+}
+
+func (b *server) groupSubscription(h *remote.PullHeader, config remote.GroupConfig) (s remote.Subscription, refusal reply) {
+	group := b.consumers[h.Group]
+	if group == nil {
+		return s, fail(remote.SubscriptionNotExist, "the consumer's group info not exist")
+	}
+	s, exists := group.subscriptions[h.Topic]
+	switch {
+	case group.model == remote.ModelBroadcasting && !config.BroadcastEnable:
+		refusal = fail(remote.NoPermission, "the consumer group[%s] can not consume by broadcast way", h.Group)
+	case !exists:
+		refusal = fail(remote.SubscriptionNotExist, "the consumer's subscription not exist")
+	case s.Version < h.SubVersion:
+		refusal = fail(remote.SubscriptionNotLatest, "the consumer's subscription not latest")
+	}
+	return s, refusal
+}
+
+func (b *server) parseSQL(s remote.Subscription) (*sql92.Filter, reply) {
+	if !b.config.EnablePropertyFilter {
+		return nil, fail(remote.SystemError, "The broker does not support consumer to filter message by %s", s.ExpressionType)
+	}
+	if s.ExpressionType != remote.ExpressionSQL92 {
+		return nil, fail(remote.SubscriptionParseFailed, "unknown expression type %.40q", s.ExpressionType)
+	}
+	parsed, err := sql92.Parse(s.Expression, byVersion(b.config.Version, sql92.V5, sql92.V4))
+	if err != nil {
+		return nil, fail(remote.SubscriptionParseFailed, "%v", err)
+	}
+	return parsed, nil
+}
+
+func (b *server) checkFilter(_ *call, check *remote.FilterCheck) reply {
+	if isTagType(check.Subscription) {
+		return ok(nil)
+	}
+	_, refusal := b.parseSQL(check.Subscription)
+	return cmp.Or(refusal, ok(nil))
 }

@@ -89,6 +89,11 @@ func (s *nameServer) handle(c *call) reply {
 		return s.clusterInfo()
 	case remote.GetTopicList:
 		return okBody(remote.TopicList{Topics: sortedKeys(s.queues)})
+	case remote.GetClusterTopics:
+		if c.Fields.Get("cluster") != s.cluster.config.ClusterName {
+			return okBody(remote.TopicList{Topics: []string{}})
+		}
+		return okBody(remote.TopicList{Topics: sortedKeys(s.queues)})
 	case remote.DeleteTopicInNamesrv:
 		return withHeader((*nameServer).deleteTopic)(s, c)
 	}

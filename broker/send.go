@@ -103,6 +103,9 @@ func (b *server) putSingle(r *remote.Record, h *remote.SendHeader, result *remot
 		r.Properties = r.Properties.With(remote.PropWait, "")
 	}
 
+	if isHalfMessage(r) {
+		b.parkHalf(r)
+	}
 	e, refusal := b.put(r)
 	if refusal != nil {
 		return nil, refusal
@@ -162,6 +165,8 @@ func (b *server) put(r *remote.Record) (*entry, reply) {
 	b.countPut(e)
 	if !due.IsZero() {
 		b.schedule(e, due)
+	} else if r.Topic == halfTopic {
+		b.awaitVerdict(e)
 	}
 	return e, nil
 }

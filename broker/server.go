@@ -21,6 +21,7 @@ type server struct {
 	*catalog
 	store        store
 	delayed      delayQueue
+	undecided    map[int64]*entry // half messages, by commit-log offset
 	savedOffsets map[groupQueue]int64
 
 	flushHeldAt     int64 // the commit-log offset at which a held disk stopped, or -1
@@ -42,6 +43,7 @@ type volatile struct {
 	consumers   map[string]*consumerGroup
 	producers   map[string]members
 	meters      map[meterKey]*meter
+	lastCheck   time.Time // of the transactions
 	wakeAt      time.Time
 	wake        signal
 }
@@ -52,6 +54,7 @@ func newServer(c *Cluster, name string, config Config) *server {
 		catalog:      newCatalog(),
 		store:        store{queues: map[queueKey]*queue{}},
 		savedOffsets: map[groupQueue]int64{},
+		undecided:    map[int64]*entry{},
 		flushHeldAt:  -1,
 	}
 	b.node = &node{cluster: c, name: name, hasVIPPort: true, service: b}
@@ -90,6 +93,7 @@ func (b *server) halted(how ending) {
 func (b *server) forget() {
 	b.volatile = volatile{
 		bootTime:    time.Now(),
+		lastCheck:   time.Now(),
 		bootOffset:  b.store.end,
 		offsets:     maps.Clone(b.savedOffsets),
 		pullOffsets: map[groupQueue]int64{},
@@ -113,6 +117,7 @@ func (b *server) keepHouse(p *process) {
 		now := time.Now()
 		b.wakeAt = now.Add(forever / 2)
 		b.deliverDue(now)
+		b.checkTransactions(now)
 		b.expireMembers(now)
 		b.saveOffsetsIfDue(now)
 		b.applyRetention(now)
@@ -162,11 +167,18 @@ func (b *server) invalidParameter(format string, args ...any) reply {
 }
 
 var handlers = map[int]func(*server, *call) reply{
-	remote.SendMessage:      withHeader((*server).sendV1),
-	remote.SendMessageV2:    withHeader((*server).send),
-	remote.SendBatchMessage: withHeader((*server).send),
-	remote.SendMessageBack:  withHeader((*server).sendBack),
-	remote.PullMessage:      withHeader((*server).pull),
+	remote.SendMessage:        withHeader((*server).sendV1),
+	remote.SendMessageV2:      withHeader((*server).send),
+	remote.SendBatchMessage:   withHeader((*server).send),
+	remote.SendMessageBack:    withHeader((*server).sendBack),
+	remote.SendReplyMessage:   withHeader((*server).sendReplyV1),
+	remote.SendReplyMessageV2: withHeader((*server).sendReply),
+	remote.EndTransaction:     withHeader((*server).endTransaction),
+
+	remote.PullMessage:       withHeader((*server).pull),
+	remote.CheckClientConfig: withBody((*server).checkFilter),
+	remote.QueryMessage:      withHeader((*server).queryMessages),
+	remote.ViewMessage:       withHeader((*server).viewMessage),
 
 	remote.Heartbeat:        withBody((*server).heartbeat),
 	remote.UnregisterClient: withHeader((*server).unregisterClient),
@@ -192,10 +204,23 @@ var handlers = map[int]func(*server, *call) reply{
 	remote.GetAllGroupConfig:   (*server).allGroups,
 	remote.UpdateBrokerConfig:  (*server).updateConfig,
 	remote.GetBrokerConfig:     (*server).getConfig,
+
+	remote.GetBrokerRuntimeInfo: (*server).runtimeInfo,
+	remote.ViewBrokerStats:      withHeader((*server).brokerStats),
+	remote.GetTopicStats:        withHeader((*server).topicStats),
+	remote.GetConsumeStats:      withHeader((*server).consumeStats),
+	remote.GetTopicConsumers:    withHeader((*server).topicConsumers),
+
+	remote.InvokeResetOffset:    withHeader((*server).resetOffsets),
+	remote.InvokeConsumerStatus: withHeader((*server).consumerStatus),
+	remote.GetRunningInfo:       withHeader((*server).runningInfo),
+	remote.ConsumeDirectly:      withHeader((*server).consumeDirectly),
 }
 
 var handlersSinceV5 = map[int]func(*server, *call) reply{
 	remote.LitePullMessage: withHeader((*server).pull),
 	remote.GetTopicConfig:  withHeader((*server).topicConfig),
+	remote.GetGroupConfig:  (*server).groupConfig,
+	remote.GetGroupTopics:  (*server).groupTopics,
 	remote.RecallMessage:   withHeader((*server).recall),
 }

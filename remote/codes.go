@@ -42,7 +42,9 @@ const (
 	SendBatchMessage     = 320 // SendHeader and batch entries; answered by SendReply
 	SendReplyMessage     = 324 // SendHeaderV1
 	SendReplyMessageV2   = 325 // SendHeader
+	GetGroupTopics       = 343 // the field "group"; answered by TopicList
 	GetTopicConfig       = 351 // TopicHeader; answered by TopicConfig
+	GetGroupConfig       = 352 // the field "group"; answered by GroupConfig
 	LitePullMessage      = 361 // as PullMessage
 	RecallMessage        = 370 // RecallHeader; answered by RecallReply
 )
@@ -53,6 +55,7 @@ const (
 	GetClusterInfo       = 106 // answered by ClusterInfo
 	GetTopicList         = 206 // answered by TopicList
 	DeleteTopicInNamesrv = 216 // DeleteRouteHeader
+	GetClusterTopics     = 224 // the field "cluster"; answered by TopicList
 )
 
 // Request codes, from a broker to a client. An admin sends GetRunningInfo and
@@ -88,6 +91,7 @@ const (
 	SubscriptionNotExist    = 24
 	SubscriptionNotLatest   = 25
 	GroupNotExist           = 26
+	FilterDataNotExist      = 27
 	InvalidParameter        = 29
 	ConsumerNotOnline       = 206
 	ConsumeTimeout          = 207

@@ -1,9 +1,13 @@
 // Package brokertest gives a test a RocketMQ cluster in one line, and ways to
 // fill it and to look into it that need no client.
+//
+// Topics and groups have their names on the wire here: with a namespace, that
+// is "namespace%name".
 package brokertest
 
 import (
 	"testing"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/broker"
 )
@@ -12,7 +16,13 @@ import (
 // adds fail that test, so call them from the test's goroutine.
 type Cluster struct {
 	*broker.Cluster
-	t testing.TB
+
+	// Timeout is how long the Wait methods wait. It starts as a minute.
+	Timeout time.Duration
+
+	t      testing.TB
+	config broker.Config
+	seeded int
 }
 
 // Start starts a cluster, with the default settings or the one Config given,
@@ -22,10 +32,20 @@ func Start(t testing.TB, config ...broker.Config) *Cluster {
 	if len(config) > 1 {
 		t.Fatalf("brokertest.Start: got %d configs, want one at most", len(config))
 	}
-	cluster, err := broker.Start(append(config, broker.Config{})[0])
-	if err != nil {
-		t.Fatalf("brokertest.Start: %v", err)
+	c := &Cluster{Timeout: time.Minute, t: t}
+	if len(config) == 1 {
+		c.config = config[0]
 	}
-	t.Cleanup(cluster.Close)
-	return &Cluster{cluster, t}
+	var err error
+	c.Cluster, err = broker.Start(c.config)
+	c.check(err)
+	t.Cleanup(c.Close)
+	return c
+}
+
+func (c *Cluster) check(err error) {
+	c.t.Helper()
+	if err != nil {
+		c.t.Fatalf("brokertest: %v", err)
+	}
 }

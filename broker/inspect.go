@@ -1,0 +1,101 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// What is in this file works on stopped masters too, and no interceptor or ACL
+// sees it. Package brokertest builds on it.
+
+// StoredRecord is a record and the master that has it.
+type StoredRecord struct {
+	remote.Record
+	Broker string
+}
+
+// Records returns copies of what a topic's queues hold, oldest first. Delayed
+// and transactional messages are there once consumers can see them.
+func (c *Cluster) Records(topic string) ([]StoredRecord, error) {
+	var records []StoredRecord
+	err := c.eachMaster(nil, func(b *server) error {
+		for _, e := range b.store.log {
+			if e.queue.topic == topic && b.store.peek(topic, e.queue.id).at(e.queueOffset) == e {
+				r := e.record()
+				r.Body = slices.Clone(r.Body)
+				records = append(records, StoredRecord{r, b.name})
+			}
+		}
+		return nil
+	})
+	slices.SortStableFunc(records, func(a, b StoredRecord) int { return cmp.Compare(a.StoreTimestamp, b.StoreTimestamp) })
+	return records, err
+}
+
+// Store puts a record in its topic and queue on its master, as if it had been sent there.
+func (c *Cluster) Store(record StoredRecord) error {
+	return c.eachMaster([]string{record.Broker}, func(b *server) error {
+		r := record.Record
+		if r.QueueID < 0 || r.QueueID >= b.topics[r.Topic].WriteQueues {
+			return invalid("Queue", "%s has no queue %d of topic %q", b.name, r.QueueID, r.Topic)
+		}
+		r.BornHost = b.addr
+		if _, refusal := b.putSingle(&r, &remote.SendHeader{}, &remote.SendReply{}); refusal != nil {
+			return invalid("Record", "%s", refusal.Remark)
+		}
+		return nil
+	})
+}
+
+// QueueProgress is how far a group has got in one queue.
+type QueueProgress struct {
+	Queue     rocketmq.Queue
+	Committed int64 // the next offset to consume; -1 if the group has stored none
+	MinOffset int64
+	MaxOffset int64
+	Delayed   int // messages that join the queue when they are due
+}
+
+// Lag returns how many of the queue's messages the group has not committed.
+func (p QueueProgress) Lag() int64 { return max(p.MaxOffset-max(p.Committed, p.MinOffset), 0) }
+
+// Progress returns a group's progress in each queue of a topic, in queue order.
+func (c *Cluster) Progress(group, topic string) ([]QueueProgress, error) {
+	var queues []QueueProgress
+	err := c.eachMaster(nil, func(b *server) error {
+		delayed := map[int]int{}
+		for _, d := range b.delayed {
+			if r := unpark(d.entry); r.Topic == topic {
+				delayed[r.QueueID]++
+			}
+		}
+		for id := range b.topics[topic].ReadQueues {
+			q := b.store.peek(topic, id)
+			committed, stored := b.offsets[groupQueue{group, queueKey{topic, id}}]
+			if !stored {
+				committed = -1
+			}
+			queues = append(queues, QueueProgress{rocketmq.Queue(b.messageQueue(topic, id)), committed, q.min, q.max(), delayed[id]})
+		}
+		return nil
+	})
+	slices.SortFunc(queues, func(a, b QueueProgress) int { return a.Queue.Compare(b.Queue) })
+	return queues, err
+}
+
+// Topics returns the sorted names of the topics, without those that brokers create for themselves.
+func (c *Cluster) Topics() []string {
+	topics := map[string]bool{}
+	_ = c.eachMaster(nil, func(b *server) error {
+		for name := range b.topics {
+			if b.checkUserTopic(name) == nil {
+				topics[name] = true
+			}
+		}
+		return nil
+	})
+	return sortedKeys(topics)
+}

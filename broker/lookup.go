@@ -1,0 +1,59 @@
+package broker
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+const (
+	maxQueryResults       = 64
+	uniqueKeyQueryResults = 32
+)
+
+// queryMessages finds the newest messages with a key or a message id. It scans
+// the log, so that sends pay nothing for an index.
+func (b *server) queryMessages(c *call, h *remote.QueryMessageHeader) reply {
+	limit := min(h.Max, maxQueryResults)
+	if isTrue(c.Fields.Get("_UNIQUE_KEY_QUERY")) {
+		limit = uniqueKeyQueryResults
+	}
+	var found []*entry
+	key := []byte(h.Key)
+	for _, e := range slices.Backward(b.store.log) {
+		stored := e.stored.UnixMilli()
+		if len(found) >= limit || stored < h.Begin {
+			break
+		}
+		if e.queue.topic == h.Topic && stored <= h.End && bytes.Contains(e.data, key) && b.indexed(e.record().Properties, h) {
+			found = append(found, e)
+		}
+	}
+	slices.Reverse(found)
+
+	var index remote.QueryMessageReply
+	if log := b.store.log; len(log) > 0 {
+		index = remote.QueryMessageReply{IndexTimestamp: log[len(log)-1].stored.UnixMilli(), IndexOffset: log[len(log)-1].offset}
+	}
+	response := ok(index)
+	if response.Body = joinRecords(found); len(found) == 0 {
+		response.Code, response.Remark = remote.QueryNotFound, "can not find message, maybe time range not correct"
+	}
+	return response
+}
+
+func (b *server) indexed(properties remote.Properties, h *remote.QueryMessageHeader) bool {
+	if b.v5() && h.IndexType == "T" {
+		return properties.Get(remote.PropTags) == h.Key
+	}
+	return properties.Get(remote.PropUniqueID) == h.Key || slices.Contains(strings.Split(properties.Get(remote.PropKeys), " "), h.Key)
+}
+
+func (b *server) viewMessage(_ *call, h *remote.ViewMessageHeader) reply {
+	if e := b.store.find(h.CommitLogOffset); e != nil {
+		return &remote.Command{Body: slices.Clone(e.data)}
+	}
+	return fail(remote.SystemError, "can not find message by the offset, %d", h.CommitLogOffset)
+}

@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Requests that a broker passes on to a client.
+
+const (
+	relayTimeout  = 10 * time.Second
+	statusTimeout = 5 * time.Second
+)
+
+func (b *server) sendReplyV1(c *call, h *remote.SendHeaderV1) reply {
+	return b.sendReply(c, (*remote.SendHeader)(h))
+}
+
+// sendReply hands a reply message to the client that made the request, and stores it either way.
+func (b *server) sendReply(c *call, h *remote.SendHeader) reply {
+	r, refusal := b.admit(c, h)
+	if refusal != nil {
+		return refusal
+	}
+	var requester *client
+	requesterID := h.Properties.Get(remote.PropReplyTo)
+	for _, group := range b.producers {
+		if requester = group.find(requesterID); requester != nil {
+			break
+		}
+	}
+
+	response := fail(remote.SystemError, "push reply message to %s fail", requesterID)
+	if requester != nil {
+		now := time.Now().UnixMilli()
+		answer, err := c.ask(requester, remote.Command{Code: remote.PushReplyMessage, Body: c.Body, Header: remote.PushReplyHeader{
+			ProducerGroup: h.ProducerGroup, Topic: h.Topic, DefaultTopic: h.DefaultTopic, DefaultTopicQueues: h.DefaultTopicQueues,
+			QueueID: h.QueueID, SysFlag: h.SysFlag, BornTimestamp: h.BornTimestamp, Flag: h.Flag, ReconsumeTimes: &h.ReconsumeTimes,
+			Properties: h.Properties.With(remote.PropPushReplyTime, strconv.FormatInt(now, 10)),
+			BornHost:   c.client.addr.String(), StoreHost: b.addr.String(), StoreTimestamp: now,
+		}}, relayTimeout)
+		if !c.proceed() {
+			return nil
+		}
+		if err == nil && answer.Code == remote.Success {
+			response = ok(nil)
+		}
+	}
+
+	result := remote.SendReply{OffsetIDs: "0", QueueID: h.QueueID, Region: region, TraceOn: "true"}
+	r.SysFlag = 0 // a real broker forgets it too
+	if e, refusal := b.put(&r); refusal == nil {
+		result.OffsetIDs, result.QueueOffset = string(remote.AppendOffsetID(nil, b.addr, e.offset)), e.queueOffset
+	}
+	response.Fields = remote.FieldsOf(result)
+	return response
+}
+
+func (b *server) runningInfo(c *call, h *remote.RunningInfoHeader) reply {
+	return b.relay(c, h.Group, h.ClientID, remote.Command{Code: c.Code, Fields: c.Fields})
+}
+
+func (b *server) consumeDirectly(c *call, h *remote.ConsumeDirectlyHeader) reply {
+	_, offset, err := remote.ParseOffsetID(h.OffsetID)
+	e := b.store.find(offset)
+	if err != nil || e == nil {
+		return exception("can not find message by the id " + h.OffsetID)
+	}
+	if b.v5() {
+		b.findGroup(h.Group)
+	}
+	return b.relay(c, h.Group, h.ClientID, remote.Command{Code: c.Code, Fields: c.Fields.With("brokerName", b.config.BrokerName), Body: e.data})
+}
+
+// relay returns a member's answer as it came, without reading it.
+func (b *server) relay(c *call, group, clientID string, request remote.Command) reply {
+	member := b.membersOf(group).find(clientID)
+	if member == nil {
+		return fail(remote.SystemError, "The Consumer <%s> <%s> not online", group, clientID)
+	}
+	answer, err := c.ask(member, request, relayTimeout)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fail(remote.ConsumeTimeout, "consumer <%s> <%s> Timeout", group, clientID)
+	case err != nil:
+		return fail(remote.SystemError, "invoke consumer <%s> <%s> Exception: %v", group, clientID, err)
+	}
+	return &answer
+}
+
+func (b *server) membersOf(group string) members {
+	if g := b.consumers[group]; g != nil {
+		return g.members
+	}
+	return nil
+}
+
+// consumerStatus leaves out the members that do not answer.
+func (b *server) consumerStatus(c *call, h *remote.ConsumerStatusHeader) reply {
+	group := maps.Clone(b.membersOf(h.Group))
+	if len(group) == 0 {
+		return fail(remote.SystemError, "No Any Consumer online in the consumer group: [%s]", h.Group)
+	}
+	status := remote.GroupStatus{Members: map[string]remote.QueueMap[int64]{}}
+	for _, conn := range slices.Collect(maps.Keys(group)) {
+		id := group[conn].ClientID
+		if h.ClientID != "" && h.ClientID != id {
+			continue
+		}
+		request := remote.Command{Code: remote.GetConsumerStatus, Header: remote.ConsumerStatusHeader{Topic: h.Topic, Group: h.Group}}
+		var held remote.ConsumerStatus
+		if answer, err := c.ask(conn, request, statusTimeout); err == nil && answer.Code == remote.Success && remote.Unmarshal(answer.Body, &held) == nil {
+			status.Members[id] = held.Offsets
+		}
+	}
+	return okBody(status)
+}

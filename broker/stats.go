@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+func (b *server) meter(name, key string) *meter {
+	return cmp.Or(b.meters[meterKey{name, key}], &meter{})
+}
+
+func (b *server) topicStats(_ *call, h *remote.TopicHeader) reply {
+	topic, exists := b.topics[h.Topic]
+	if !exists {
+		return noSuchTopic(h.Topic)
+	}
+	var stats struct {
+		remote.TopicStats
+		TPS *float64 `json:"topicPutTps,omitempty"`
+	}
+	stats.Queues = remote.QueueMap[remote.QueueStats]{}
+	for id := range byVersion(b.config.Version, max(topic.WriteQueues, topic.ReadQueues), topic.WriteQueues) {
+		q := b.store.peek(h.Topic, id)
+		stats.Queues[b.messageQueue(h.Topic, id)] = remote.QueueStats{MinOffset: q.min, MaxOffset: q.max(), LastUpdate: q.storeTime(q.max()-1, 0)}
+	}
+	if b.v5() {
+		stats.TPS = new(b.meter(statTopicPuts, h.Topic).over(time.Minute).TPS)
+	}
+	return okBody(stats)
+}
+
+// committedTopics returns the topics on which a group has an offset.
+func (b *server) committedTopics(group string) []string {
+	topics := map[string]bool{}
+	for key := range b.offsets {
+		if key.group == group {
+			topics[key.topic] = true
+		}
+	}
+	return sortedKeys(topics)
+}
+
+// consumeStats shows an offset that was never committed as 0.
+func (b *server) consumeStats(c *call, h *remote.ConsumeStatsHeader) reply {
+	topics, live := []string{h.Topic}, b.consumers[h.Group]
+	if list := c.Fields.Get("topicList"); list != "" && b.v5() {
+		topics, live = strings.Split(list, ";"), nil
+	} else if h.Topic == "" {
+		topics = b.committedTopics(h.Group)
+	}
+	stats := remote.ConsumeStats{Queues: remote.QueueMap[remote.QueueProgress]{}}
+	for _, topic := range topics {
+		if live != nil && len(live.subscriptions) > 0 && live.subscriptions[topic].Topic == "" {
+			continue
+		}
+		for id := range b.topics[topic].ReadQueues {
+			q, key := b.store.peek(topic, id), groupQueue{h.Group, queueKey{topic, id}}
+			committed := max(b.offsets[key], 0)
+			stats.Queues[b.messageQueue(topic, id)] = remote.QueueProgress{
+				BrokerOffset: q.max(), ConsumerOffset: committed, LastTimestamp: q.storeTime(committed-1, 0),
+				PullOffset: byVersion(b.config.Version, max(committed, b.pullOffsets[key]), 0),
+			}
+		}
+		stats.TPS += b.meter(statGroupGets, topic+"@"+h.Group).over(time.Minute).TPS
+	}
+	return okBody(stats)
+}
+
+func (b *server) topicConsumers(_ *call, h *remote.TopicHeader) reply {
+	groups := map[string]bool{}
+	for name, group := range b.consumers {
+		if _, subscribed := group.subscriptions[h.Topic]; subscribed {
+			groups[name] = true
+		}
+	}
+	for key := range b.offsets {
+		if key.topic == h.Topic {
+			groups[key.group] = true
+		}
+	}
+	return okBody(remote.GroupList{Groups: sortedKeys(groups)})
+}
+
+func (b *server) groupTopics(c *call) reply {
+	return okBody(remote.TopicList{Topics: b.committedTopics(c.Fields.Get("group"))})
+}
+
+func (b *server) brokerStats(_ *call, h *remote.BrokerStatsHeader) reply {
+	m := b.meters[meterKey{h.Name, h.Key}]
+	if m == nil {
+		return fail(remote.SystemError, "The stats <%s> <%s> not exist", h.Name, h.Key)
+	}
+	return okBody(remote.BrokerStats{Minute: m.over(time.Minute), Hour: m.over(time.Hour), Day: m.over(day)})
+}
+
+func (b *server) runtimeInfo(*call) reply {
+	now := time.Now()
+	counter := func(name string) *meter { return b.meter(name, b.config.ClusterName) }
+	rates := func(meters ...string) string { // over ten seconds, a minute and ten minutes
+		var tps [3]float64
+		for i, span := range []time.Duration{10 * time.Second, time.Minute, fineSpan} {
+			for _, name := range meters {
+				tps[i] += counter(name).over(span).TPS
+			}
+		}
+		return fmt.Sprintf("%.2f %.2f %.2f", tps[0], tps[1], tps[2])
+	}
+	oldest, oldestOffset := int64(-1), b.store.end
+	if len(b.store.log) > 0 {
+		oldest, oldestOffset = b.store.log[0].stored.UnixMilli(), b.store.log[0].offset
+	}
+	up := now.Sub(b.bootTime)
+	table := map[string]any{
+		"brokerVersion":            byVersion(b.config.Version, remote.Version551, remote.Version497),
+		"brokerVersionDesc":        "V" + strings.ReplaceAll(string(b.config.Version), ".", "_"),
+		"bootTimestamp":            b.bootTime.UnixMilli(),
+		"runtime":                  fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]", up/day, up%day/time.Hour, up%time.Hour/time.Minute, up%time.Minute/time.Second),
+		"earliestMessageTimeStamp": oldest,
+		"commitLogMinOffset":       oldestOffset,
+		"commitLogMaxOffset":       b.store.end,
+		"commitLogDiskRatio":       float64(b.store.end-oldestOffset) / float64(b.config.MaxStoreBytes),
+		"putMessageTimesTotal":     counter(statBrokerPuts).total,
+		"putMessageSizeTotal":      counter(statPutBytes).total,
+		"putTps":                   rates(statBrokerPuts),
+		"getFoundTps":              rates(statHits),
+		"getMissTps":               rates(statMisses),
+		"getTotalTps":              rates(statHits, statMisses),
+
+		byVersion(b.config.Version, "getTransferredTps", "getTransferedTps"): rates(statBrokerGets), //nolint:misspell // RocketMQ's spelling
+	}
+	sinceMidnight := now.Sub(time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location()))
+	for prefix, m := range map[string]*meter{"msgPutTotal": counter(statBrokerPuts), "msgGetTotal": counter(statBrokerGets)} {
+		table[prefix+"TodayNow"] = m.total
+		table[prefix+"TodayMorning"] = m.total - m.over(sinceMidnight).Sum
+		table[prefix+"YesterdayMorning"] = m.total - m.over(sinceMidnight+day).Sum
+	}
+	// No request ever queues here, but the Java tools want the figures.
+	idle := []string{
+		"pageCacheLockTimeMills", "dispatchBehindBytes", "sendThreadPoolQueueSize", "pullThreadPoolQueueSize",
+		"sendThreadPoolQueueHeadWaitTimeMills", "pullThreadPoolQueueHeadWaitTimeMills",
+	}
+	if b.v5() {
+		table["brokerActive"], table["timerCongestNum"] = true, len(b.delayed)
+		idle = append(idle, "timerReadBehind", "timerOffsetBehind", "timerEnqueueTps", "timerDequeueTps", "ackThreadPoolQueueSize", "ackThreadPoolQueueHeadWaitTimeMills")
+	}
+	info := remote.RuntimeInfo{Table: map[string]string{}}
+	for _, key := range idle {
+		info.Table[key] = "0"
+	}
+	for key, value := range table {
+		info.Table[key] = fmt.Sprint(value)
+	}
+	return okBody(info)
+}
