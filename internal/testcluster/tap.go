@@ -82,7 +82,7 @@ func (t *tap) relay(ctx context.Context, node string, clientSocket, serverSocket
 			err = from.Reply(ctx, request, response, forever)
 		}
 		if err != nil {
-			from.Abort(err)
+			client.Abort(err) // and the server's side follows
 		}
 	}
 	client = remote.NewConn(clientSocket, remote.ConnConfig{Version: t.version, Handle: func(from *remote.Conn, request remote.Command) {

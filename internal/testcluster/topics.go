@@ -60,16 +60,15 @@ func (c *Cluster) routedQueues(topic, broker string) int {
 // queues returns the extent of each of a topic's queues on one node.
 func (c *Cluster) queues(node, topic string) map[rocketmq.Queue]remote.QueueStats {
 	c.t.Helper()
-	var all remote.TopicConfigs
-	c.ask(node, remote.Command{Code: remote.GetAllTopicConfig}, &all)
+	response := c.Call(node, remote.Command{Code: remote.GetTopicStats, Header: remote.TopicHeader{Topic: topic}})
+	if response.Code == remote.TopicNotExist {
+		return nil
+	}
+	var stats remote.TopicStats
+	c.accept(node, response, &stats)
 	queues := map[rocketmq.Queue]remote.QueueStats{}
-	for id := range all.Topics[topic].ReadQueues {
-		offset := func(code int) int64 {
-			var reply remote.OffsetReply
-			c.check(c.ask(node, remote.Command{Code: code, Header: remote.QueueHeader{Topic: topic, QueueID: id}}, nil).Fields.Decode(&reply))
-			return reply.Offset
-		}
-		queues[rocketmq.Queue{Topic: topic, Broker: node, ID: id}] = remote.QueueStats{MinOffset: offset(remote.GetMinOffset), MaxOffset: offset(remote.GetMaxOffset)}
+	for queue, extent := range stats.Queues {
+		queues[rocketmq.Queue(queue)] = extent
 	}
 	return queues
 }
@@ -117,8 +116,12 @@ func (c *Cluster) awaitDispatch(broker string) {
 		return
 	}
 	c.Eventually(broker+" to dispatch its log", func() bool {
+		response := c.Call(broker, remote.Command{Code: remote.GetBrokerRuntimeInfo})
+		if response.Code == remote.SystemError {
+			return false // 4.x throws until it has sampled its counters, a second after its start
+		}
 		var info remote.RuntimeInfo
-		c.ask(broker, remote.Command{Code: remote.GetBrokerRuntimeInfo}, &info)
+		c.accept(broker, response, &info)
 		behind, err := strconv.Atoi(info.Table["dispatchBehindBytes"])
 		c.check(err)
 		return behind <= 0
