@@ -1,0 +1,54 @@
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.MessageSelector;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.protocol.heartbeat.MessageModel;
+
+/** The fields of the Go side's ProducerConfig and ConsumerConfig, and how to connect. */
+final class Settings {
+    String namesrvAddr;
+    String namespace;
+    String instanceName;
+    String accessKey;
+    String secretKey;
+    String group;
+
+    String compression;
+
+    String topic;
+    String tags;
+    String sql;
+    boolean orderly;
+    boolean broadcast;
+    boolean fromLast;
+    int maxReconsumeTimes;
+    Strategy strategy;
+
+    RPCHook signer() {
+        return accessKey.isEmpty() ? null : new AclClientRPCHook(new SessionCredentials(accessKey, secretKey));
+    }
+
+    @SuppressWarnings("deprecation") // the newer kind of namespace does nothing on an open-source broker
+    void apply(ClientConfig client) {
+        client.setNamesrvAddr(namesrvAddr);
+        client.setInstanceName(instanceName);
+        client.setClientIP("127.0.0.1");
+        client.setNamespace(namespace);
+        client.setPollNameServerInterval(1000);
+        client.setHeartbeatBrokerInterval(1000);
+    }
+
+    MessageSelector selector() {
+        return sql.isEmpty() ? MessageSelector.byTag(tags.isEmpty() ? "*" : tags) : MessageSelector.bySql(sql);
+    }
+
+    MessageModel model() {
+        return broadcast ? MessageModel.BROADCASTING : MessageModel.CLUSTERING;
+    }
+
+    ConsumeFromWhere start() {
+        return fromLast ? ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET : ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET;
+    }
+}
