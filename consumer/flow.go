@@ -1,0 +1,124 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+// budget bounds the bytes that all queues hold, and the replies that are on their way.
+type budget struct {
+	limit   int
+	used    int
+	waiters []*owner // served in order, so that no queue starves
+}
+
+func (b *budget) free(bytes int) {
+	if b.used -= bytes; len(b.waiters) > 0 && b.used < b.limit {
+		b.waiters[0].room.Notify()
+	}
+}
+
+// reserve reports whether it is o's turn and there is room. If not, o is in line.
+func (b *budget) reserve(o *owner, bytes int) bool {
+	if b.used >= b.limit || len(b.waiters) > 0 && b.waiters[0] != o {
+		if !slices.Contains(b.waiters, o) {
+			b.waiters = append(b.waiters, o)
+		}
+		return false
+	}
+	b.used += bytes
+	b.leave(o)
+	return true
+}
+
+func (b *budget) leave(o *owner) {
+	if i := slices.Index(b.waiters, o); i >= 0 {
+		b.waiters = slices.Delete(b.waiters, i, i+1)
+		b.free(0)
+	}
+}
+
+// hasRoomLocked is computed from what the window really holds. The share of
+// the bytes keeps a stuck queue from using up the others'.
+func (o *owner) hasRoomLocked() bool {
+	w := o.window
+	held := w.count[waiting]
+	if o.pushes {
+		held = w.unsettled()
+	}
+	return held < o.queueLimit && len(w.entries) < o.spanLimit && o.bytes <= o.budget.limit/max(len(o.owners), 1)
+}
+
+func (o *owner) freeLocked(bytes int) {
+	o.bytes -= bytes
+	o.budget.free(bytes)
+	if o.blocked && o.window != nil && o.hasRoomLocked() {
+		o.room.Notify()
+	}
+}
+
+var errStillFull = errors.New("the queue's buffer stays full")
+
+// awaitRoom reserves bytes for one pull. It gives up with errStillFull when the
+// queue's own limits have held it for a while.
+func (o *owner) awaitRoom(ctx context.Context, bytes int) error {
+	var tooLong <-chan time.Time
+	for {
+		o.mu.Lock()
+		o.blocked = !o.hasRoomLocked()
+		if o.blocked || ctx.Err() != nil {
+			o.budget.leave(o)
+		} else if o.budget.reserve(o, bytes) {
+			o.mu.Unlock()
+			return nil
+		}
+		if !o.blocked {
+			tooLong = nil
+		} else if tooLong == nil {
+			tooLong = time.After(pullHold)
+		}
+		o.filling = false
+		o.scheduleLocked()
+		o.mu.Unlock()
+
+		select {
+		case <-o.room:
+		case <-tooLong:
+			return errStillFull
+		case <-ctx.Done():
+			o.locked(func() { o.budget.leave(o) })
+			return ctx.Err()
+		}
+	}
+}
+
+// reportStuck reports, once, the message that a full buffer waits behind. It returns that message.
+func (o *owner) reportStuck(reported *entry) *entry {
+	o.mu.Lock()
+	oldest := o.stuckOnLocked()
+	event := rocketmq.Event{Kind: rocketmq.EventQueueStuck, Queue: o.queue, Err: o.retryErr}
+	o.mu.Unlock()
+	if oldest == nil || oldest == reported {
+		return reported
+	}
+	event.Offset, event.MsgID = oldest.offset, oldest.id
+	o.session.Report(event)
+	return oldest
+}
+
+// stuckOnLocked returns the oldest message if it has failed, or if the span limit waits for it.
+func (o *owner) stuckOnLocked() *entry {
+	w := o.window
+	if !o.blocked || o.isPaused || len(w.entries) == 0 {
+		return nil
+	}
+	oldest := w.entries[0]
+	if oldest.state == suspended || oldest.state == sendingBack || oldest.state == running && (o.pushes || len(w.entries) >= o.spanLimit) {
+		return oldest
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+package consumer
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+// NoRetries as MaxReconsumeTimes gives up on a message at its first failure.
+// It is not -1, which in Java means the default.
+const NoRetries = math.MinInt32
+
+const maxConsumeThreads = 100_000
+
+// PushConfig configures a [Push] consumer. The zero value of a field means its default.
+type PushConfig struct {
+	rocketmq.ClientConfig
+
+	// Group is the consumer group. It is required.
+	Group string
+
+	// MessageModel is Clustering by default.
+	MessageModel MessageModel
+
+	// Order is Concurrent by default. In a clustering group the ordered modes
+	// hold a broker's lock on each queue.
+	Order Order
+
+	// ConsumeFromWhere is FromLastOffset by default. FromTimestamp needs ConsumeTimestamp.
+	ConsumeFromWhere StartPosition
+	ConsumeTimestamp time.Time
+
+	// RequireTopics makes a missing topic an error from Start. By default the
+	// consumer reports it, and begins when it appears.
+	RequireTopics bool
+
+	// ConsumeThreadMin handlers run at once, and up to ConsumeThreadMax while
+	// messages keep waiting. Defaults: 20 and 64, each moved as far as the other requires.
+	ConsumeThreadMin int
+	ConsumeThreadMax int
+
+	// ConsumeMessageBatchMaxSize is the most messages in one call of a batch
+	// handler, up to 1024. A batch comes from one queue. Default: 32.
+	ConsumeMessageBatchMaxSize int
+
+	// ConsumeMessageBatchMaxWait is how long a message may wait for its batch to
+	// fill. Default: a batch takes what has arrived.
+	ConsumeMessageBatchMaxWait time.Duration
+
+	// ConsumeTimeout cancels a handler's context, counted from the start of its
+	// call. The message is not delivered again until it returns. Default: 15 min.
+	ConsumeTimeout time.Duration
+
+	// RateLimit is the most messages a second that this member starts. Default: no limit.
+	RateLimit float64
+
+	// MaxReconsumeTimes is how often a failed message is retried before it goes
+	// to the dead-letter queue or, when broadcasting, is reported and dropped.
+	// Default: 16, and no limit in the ordered modes. See also [NoRetries].
+	MaxReconsumeTimes int
+
+	// SuspendCurrentQueueTime is the pause before a retry in the ordered modes.
+	// Concurrent broadcasting starts with it and doubles it five times. Default: 1 s.
+	SuspendCurrentQueueTime time.Duration
+
+	// Middleware wraps the handlers of Subscribe, and BatchMiddleware those of
+	// SubscribeBatch. The first is outermost.
+	Middleware      []Middleware
+	BatchMiddleware []BatchMiddleware
+
+	// SkipBacklog is asked about each message whose Backlog is above
+	// BacklogThreshold (default 100,000). A message for which it returns true is
+	// counted, reported, and never delivered. Default: nothing is skipped.
+	SkipBacklog      func(*rocketmq.Delivery) bool
+	BacklogThreshold int64
+
+	// AllocateStrategy shares out the queues. Every member of the group needs
+	// the same one. Default: [Average].
+	AllocateStrategy Strategy
+
+	// OnAssign is called before a queue's first delivery to this member, and
+	// OnRevoke after its last commit, before the next owner starts. Calls for
+	// different queues run concurrently.
+	OnAssign func(rocketmq.Queue)
+	OnRevoke func(rocketmq.Queue)
+
+	// OffsetFile is where a broadcasting member keeps its offsets. Start fails if
+	// a live consumer has it. Default: a file under ~/.rocketmq_offsets that no
+	// live consumer has, named after ClientID if that is set.
+	OffsetFile string
+
+	// OffsetStore replaces that file.
+	OffsetStore OffsetStore
+
+	// PersistConsumerOffsetInterval is the least time between two commits of a
+	// queue, and so about how much work a crash repeats. Default: 1 s.
+	PersistConsumerOffsetInterval time.Duration
+
+	// PullBatchSize is how many messages one pull asks for. A broker gives no
+	// more than its own limit, usually 32. Default: 32.
+	PullBatchSize int
+
+	// PullThresholdForQueue stops fetching from a queue that has this many
+	// unsettled messages. Default: 1000, or two batches if that is more.
+	PullThresholdForQueue int
+
+	// PullThresholdSizeForAll stops fetching when unsettled messages take this
+	// many bytes. Each queue may use an equal share. Default: 32 MiB.
+	PullThresholdSizeForAll int
+
+	// ConsumeConcurrentlyMaxSpan stops fetching from a queue this many messages
+	// past its oldest unsettled one, since a crash would repeat them all. Default: 2000.
+	ConsumeConcurrentlyMaxSpan int
+
+	// AwaitTerminationWhenShutdown is how long Run waits for running handlers
+	// once its context has ended, before it cancels theirs. Default: 20 s.
+	AwaitTerminationWhenShutdown time.Duration
+}
+
+// complete checks c, fills in its defaults, and returns the engine's part of it.
+func (c *PushConfig) complete() (settings, error) {
+	batch := cmp.Or(c.ConsumeMessageBatchMaxSize, 32)
+	s := settings{
+		client: c.ClientConfig, group: c.Group, model: c.MessageModel, order: c.Order, pushes: true,
+		from: c.ConsumeFromWhere, fromTime: c.ConsumeTimestamp, requireTopics: c.RequireTopics,
+		strategy: c.AllocateStrategy, onAssign: c.OnAssign, onRevoke: c.OnRevoke,
+		offsetFile: c.OffsetFile, offsetStore: c.OffsetStore, commitInterval: c.PersistConsumerOffsetInterval,
+		pullBatch: c.PullBatchSize, byteLimit: c.PullThresholdSizeForAll, batchWait: c.ConsumeMessageBatchMaxWait,
+		queueLimit:  cmp.Or(c.PullThresholdForQueue, max(1000, 2*batch)),
+		spanLimit:   cmp.Or(c.ConsumeConcurrentlyMaxSpan, 2000),
+		skipBacklog: c.SkipBacklog, backlogThreshold: c.BacklogThreshold,
+	}
+	var threadsErr error
+	c.ConsumeThreadMin, c.ConsumeThreadMax, threadsErr = completeThreads(c.ConsumeThreadMin, c.ConsumeThreadMax)
+	if err := cmp.Or(
+		s.complete(),
+		threadsErr,
+		within("ConsumeMessageBatchMaxSize", batch, maxBatchSize),
+		notNegative("ConsumeConcurrentlyMaxSpan", s.spanLimit),
+		require("ConsumeMessageBatchMaxSize", c.ConsumeMessageBatchMaxSize <= min(s.queueLimit, s.spanLimit),
+			"it is above PullThresholdForQueue or ConsumeConcurrentlyMaxSpan, so no batch could fill"),
+		notNegative("ConsumeMessageBatchMaxWait", c.ConsumeMessageBatchMaxWait),
+		notNegative("ConsumeTimeout", c.ConsumeTimeout),
+		checkRate(c.RateLimit),
+		require("MaxReconsumeTimes", c.MaxReconsumeTimes == NoRetries || c.MaxReconsumeTimes >= 0 && c.MaxReconsumeTimes <= math.MaxInt32,
+			"use 0 for the default, NoRetries for none, or a count that fits 31 bits"),
+		notNegative("SuspendCurrentQueueTime", c.SuspendCurrentQueueTime),
+		notNegative("AwaitTerminationWhenShutdown", c.AwaitTerminationWhenShutdown),
+	); err != nil {
+		return s, err
+	}
+
+	c.ConsumeMessageBatchMaxSize = batch
+	c.ConsumeTimeout = cmp.Or(c.ConsumeTimeout, 15*time.Minute)
+	c.SuspendCurrentQueueTime = cmp.Or(c.SuspendCurrentQueueTime, time.Second)
+	c.AwaitTerminationWhenShutdown = cmp.Or(c.AwaitTerminationWhenShutdown, 20*time.Second)
+	switch {
+	case c.MaxReconsumeTimes == NoRetries:
+		c.MaxReconsumeTimes = 0
+	case c.MaxReconsumeTimes == 0 && s.ordered():
+		c.MaxReconsumeTimes = math.MaxInt32
+	case c.MaxReconsumeTimes == 0:
+		c.MaxReconsumeTimes = 16
+	}
+	return s, nil
+}
+
+func completeThreads(least, most int) (int, int, error) {
+	most = cmp.Or(most, max(64, least))
+	least = cmp.Or(least, min(20, max(most, 0)))
+	return least, most, cmp.Or(
+		within("ConsumeThreadMin", least, maxConsumeThreads),
+		within("ConsumeThreadMax", most, maxConsumeThreads),
+		require("ConsumeThreadMin", least <= most, "it is above ConsumeThreadMax"),
+	)
+}
+
+func checkRate(perSecond float64) error {
+	return require("RateLimit", perSecond == 0 || perSecond >= 1e-6, "want 0 for no limit, or at least one message in a million seconds")
+}

@@ -1,0 +1,156 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+)
+
+// overdueGrace is how long after its deadline a handler is reported.
+const overdueGrace = time.Second
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+// worker runs handlers. The pool keeps it between bursts, with its buffers and its timer.
+type worker struct {
+	pool     *pool
+	task     func()
+	watchdog *time.Timer
+
+	owner      *owner // nil between batches; guarded by the engine's mutex
+	batch      []*entry
+	deliveries []*rocketmq.Delivery
+}
+
+func newWorker(p *pool) *worker {
+	w := &worker{pool: p}
+	w.task = w.work
+	w.watchdog = time.AfterFunc(time.Hour, w.reportOverdue)
+	w.watchdog.Stop()
+	return w
+}
+
+func (w *worker) work() {
+	p, returned := w.pool, false
+	defer p.busy.Done()
+	defer func() {
+		if !returned { // as t.Fatal in a handler does
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			w.finishLocked(errGoexit, time.Now(), 0)
+			p.workers--
+			p.wakeLocked()
+		}
+	}()
+
+	now := time.Now()
+	p.mu.Lock()
+	for p.nextLocked(w, now) {
+		o, sub, start := w.owner, w.batch[0].sub, now
+		for _, e := range w.batch {
+			w.deliveries = append(w.deliveries, o.handOutLocked(e))
+		}
+		p.mu.Unlock()
+
+		parent := p.handling
+		if o.ordered() {
+			parent = o.work
+		}
+		w.watchdog.Reset(max(p.config.ConsumeTimeout, p.config.ConsumeTimeout+overdueGrace))
+		err := p.call(parent, start, sub, w.deliveries)
+		if err != nil && parent.Err() == nil {
+			p.session.Log.Warn("handler failed", "queue", o.queue.String(), "offset", w.batch[0].offset, "msg_id", w.batch[0].id, "error", err)
+		}
+		now = time.Now()
+
+		p.mu.Lock()
+		p.seeking++
+		w.finishLocked(err, now, now.Sub(start))
+	}
+	p.mu.Unlock()
+	returned = true
+}
+
+func (w *worker) finishLocked(err error, now time.Time, took time.Duration) {
+	w.watchdog.Stop()
+	w.pool.concludeLocked(w.owner, w.batch, err, now, took)
+	clear(w.batch)
+	clear(w.deliveries)
+	w.owner, w.deliveries = nil, w.deliveries[:0]
+}
+
+func (w *worker) reportOverdue() {
+	w.pool.mu.Lock()
+	if w.owner == nil || w.pool.closed {
+		w.pool.mu.Unlock()
+		return
+	}
+	event := rocketmq.Event{
+		Kind: rocketmq.EventHandlerOverdue, Queue: w.owner.queue, Offset: w.batch[0].offset, MsgID: w.batch[0].id, Count: int64(len(w.batch)),
+		Err: fmt.Errorf("ConsumeTimeout is %v: %w", w.pool.config.ConsumeTimeout, context.DeadlineExceeded),
+	}
+	w.pool.mu.Unlock()
+	w.pool.session.Report(event)
+}
+
+// call runs the hooks and the handler under the delivery's deadline. A panic is a failure.
+func (p *pool) call(parent context.Context, start time.Time, sub *subscription, deliveries []*rocketmq.Delivery) (err error) {
+	deadline := &deadlineContext{parent: parent, deadline: start.Add(p.config.ConsumeTimeout)}
+	defer deadline.end()
+	ctx, done := p.runConsumeHooks(deadline, deliveries)
+	first := deliveries[0]
+	queue, offset, id := first.Queue, first.QueueOffset, first.ID
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("the handler panicked: %v", value)
+			p.session.Report(rocketmq.Event{Kind: rocketmq.EventPanic, Queue: queue, Offset: offset, MsgID: id, Err: session.PanicError(value)})
+		}
+		if done != nil {
+			done(err)
+		}
+	}()
+	err = errGoexit
+	if sub.batchHandler == nil {
+		return sub.handler(ctx, first)
+	}
+	err = sub.batchHandler(ctx, slices.Clone(deliveries))
+	if partial, ok := err.(BatchError); ok && len(partial.Unwrap()) == 0 { //nolint:errorlint // only a bare one settles messages
+		return nil
+	}
+	return err
+}
+
+// runConsumeHooks returns the handler's context, and what to call with its result, if anything.
+func (e *engine) runConsumeHooks(ctx context.Context, deliveries []*rocketmq.Delivery) (context.Context, func(error)) {
+	var finish func(error)
+	for _, hooks := range e.session.Config.Hooks {
+		if hooks.Consume != nil {
+			ctx, finish = e.runConsumeHook(ctx, hooks, deliveries, finish)
+		}
+	}
+	return ctx, finish
+}
+
+func (e *engine) runConsumeHook(ctx context.Context, hooks rocketmq.Hooks, deliveries []*rocketmq.Delivery, outer func(error)) (context.Context, func(error)) {
+	var done func(error)
+	_ = e.session.Guard(func() {
+		var hooked context.Context
+		if hooked, done = hooks.Consume(ctx, rocketmq.ConsumeInfo{Group: e.group, Deliveries: slices.Clone(deliveries), Pulled: !e.pushes}); hooked != nil {
+			ctx = hooked
+		}
+	})
+	if done == nil {
+		return ctx, outer
+	}
+	return ctx, func(err error) {
+		_ = e.session.Guard(func() { done(err) })
+		if outer != nil {
+			outer(err)
+		}
+	}
+}
