@@ -3,6 +3,8 @@ package session
 import (
 	"errors"
 	"fmt"
+	"net"
+	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -32,6 +34,10 @@ func Undecodable(addr string, err error) error {
 func transportError(addr string, err error) error {
 	if errors.Is(err, remote.ErrMalformed) {
 		return Undecodable(addr, err)
+	}
+	// TLS 1.3 finishes its handshake first, and refuses our certificate at the first read.
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
+		return fmt.Errorf("%w: %s refuses this client's TLS certificate, or wants one: %w", rocketmq.ErrAccessDenied, addr, err)
 	}
 	return fmt.Errorf("rocketmq: %s: %w", addr, err)
 }
