@@ -17,7 +17,8 @@ import (
 type state uint8
 
 const (
-	waiting state = iota // in a lane
+	fresh   state = iota // not accepted
+	waiting              // in a lane
 	flying               // in a flight
 	done                 // its outcome is set
 )
@@ -56,7 +57,8 @@ type message struct {
 	retries     int
 	failedOn    *broker
 	maybeStored bool
-	abandoned   bool
+	withdrawn   bool // its caller has stopped waiting
+	abandoned   bool // withdrawn in flight, so nobody will recycle it
 	result      rocketmq.SendResult
 	err         error // of the latest attempt, and in the end of the send
 }

@@ -38,10 +38,11 @@ type Options struct {
 
 // Send sends msg and waits for its outcome. If a slot is free, the request is made on the caller's goroutine.
 func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Options) (rocketmq.SendResult, error) {
-	now := time.Now()
-	m := s.prepare(ctx, msg, &options, now)
+	start := time.Now()
+	m := s.prepare(ctx, msg, &options, start)
 	if m.err == nil {
-		m.waitFor(s.config.SyncRetries, now.Add(s.config.Timeout))
+		m.waitFor(s.config.SyncRetries, start.Add(s.config.Timeout))
+		now := time.Now()
 		s.mu.Lock()
 		var own *flight
 		if l := s.accept(m); l != nil {
@@ -61,13 +62,12 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 // SendAsync waits for room, and then leaves msg to be sent. Unless it returns an
 // error, callback is called exactly once.
 func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options Options, callback func(rocketmq.SendResult, error)) error {
-	now := time.Now()
-	m := s.prepare(ctx, msg, &options, now)
+	m := s.prepare(ctx, msg, &options, time.Now())
 	if m.err == nil && !s.budget.tryReserve(m) {
 		m.err = s.budget.reserve(ctx, m)
-		now = time.Now()
 	}
 	if m.err == nil {
+		now := time.Now()
 		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, now.Add(s.config.Timeout)
 		s.mu.Lock()
 		l := s.accept(m)
@@ -100,8 +100,8 @@ func (s *Sender) SendBatch(ctx context.Context, msgs []*rocketmq.Message, option
 	}
 	s.dispatchAll()
 	s.unlock()
-	for i, m := range batch {
-		result, err := s.await(ctx, m)
+	for i := range batch {
+		result, err := s.await(ctx, batch[i:]...)
 		report(i, result, err)
 	}
 }
@@ -160,37 +160,43 @@ func (s *Sender) accept(m *message) *lane {
 	return l
 }
 
-// await returns the outcome of a message that has no callback.
-func (s *Sender) await(ctx context.Context, m *message) (rocketmq.SendResult, error) {
-	if !m.awaited {
-		return s.conclude(m)
+// await returns the outcome of the first of some messages that have no callback.
+// If ctx ends first, it withdraws them all.
+func (s *Sender) await(ctx context.Context, msgs ...*message) (rocketmq.SendResult, error) {
+	m := msgs[0]
+	if m.awaited && !m.withdrawn {
+		select {
+		case <-m.ready:
+			return s.conclude(m)
+		case <-ctx.Done():
+			s.withdraw(ctx.Err(), msgs)
+		}
 	}
-	select {
-	case <-m.ready:
-		return s.conclude(m)
-	case <-ctx.Done():
-	}
-
-	s.mu.Lock()
-	switch m.state {
-	case flying:
-		// The flight carries other messages too, so it goes on, and keeps m.
-		m.abandoned = true
-		result, observers := rocketmq.SendResult{MsgID: m.id}, m.observers
+	if m.abandoned {
+		result := rocketmq.SendResult{MsgID: m.id}
 		err := &rocketmq.SendError{Outcome: rocketmq.OutcomeUnknown, Topic: m.topicName, MsgID: m.id, Err: ctx.Err()}
-		s.unlock()
-		s.notify(observers, result, err)
+		s.notify(m.observers, result, err)
 		return result, err
-	case waiting:
-		l := m.lane
-		l.waiting.remove(m)
-		s.fail(m, because(ctx.Err(), l.obstacle(m)))
-		s.dispatch(l, time.Now())
-	case done:
 	}
-	s.unlock()
-	<-m.ready
+	if m.awaited {
+		<-m.ready
+	}
 	return s.conclude(m)
+}
+
+// withdraw fails the messages that are still in line. A flight carries other
+// messages too, so it goes on, and those in it are abandoned to it.
+func (s *Sender) withdraw(cause error, msgs []*message) {
+	s.mu.Lock()
+	defer s.unlock()
+	for _, m := range msgs {
+		m.withdrawn, m.abandoned = true, m.state == flying
+		if m.state == waiting {
+			m.lane.waiting.remove(m)
+			s.fail(m, because(cause, m.lane.obstacle(m)))
+		}
+	}
+	s.dispatchAll()
 }
 
 // conclude returns m's outcome, after telling the hooks. It ends m's life.
