@@ -69,7 +69,7 @@ func (c *call) unlocked(do func()) {
 }
 
 // proceed waits while the node is frozen or the client is behind with its
-// replies. It reports whether the process that took the request still runs.
+// replies. It reports whether to go on with the request.
 func (c *call) proceed() bool {
 	for p := c.client.process; p.ctx.Err() == nil; {
 		switch {
@@ -77,7 +77,9 @@ func (c *call) proceed() bool {
 			c.unlocked(func() { p.awaitThaw() })
 		case c.client.unreadBytes > maxUnreadBytes:
 			read := c.client.replyRead.wait()
-			c.unlocked(func() { await(p.ctx, read, forever) })
+			if c.unlocked(func() { await(c.client.ctx, read, forever) }); c.client.ctx.Err() != nil {
+				return false
+			}
 		default:
 			return true
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -176,6 +177,8 @@ func (b *server) createTopic(_ *call, h *remote.CreateTopicHeader) reply {
 			case change == "":
 			case key == "+message.type" && !slices.Contains([]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "LITE"}, value):
 				return fail(remote.SystemError, "message type %q is not supported", value)
+			case !slices.Contains([]string{"message.type", "queue.type", "cleanup.policy", "reserve.time"}, strings.TrimLeft(key, "+-")):
+				return fail(remote.SystemError, "unsupported key: %s", key)
 			case strings.HasPrefix(key, "+") && value != "":
 				topic.Attributes[key[1:]] = value
 			case strings.HasPrefix(key, "-"):
@@ -214,7 +217,7 @@ func (b *server) topicConfig(_ *call, h *remote.TopicHeader) reply {
 }
 
 func (b *server) allTopics(*call) reply {
-	return okBody(remote.TopicConfigs{Topics: b.topics, Version: b.version})
+	return b.withTotal(okBody(remote.TopicConfigs{Topics: b.topics, Version: b.version}), "totalTopicNum", len(b.topics))
 }
 
 func noSuchTopic(topic string) reply {
@@ -272,5 +275,13 @@ func (b *server) groupConfig(c *call) reply {
 }
 
 func (b *server) allGroups(*call) reply {
-	return okBody(remote.GroupConfigs{Groups: b.groups, Version: b.version})
+	return b.withTotal(okBody(remote.GroupConfigs{Groups: b.groups, Version: b.version}), "totalGroupNum", len(b.groups))
+}
+
+// withTotal tells a client that reads a table in pages that the first page is all of it.
+func (b *server) withTotal(response reply, field string, total int) reply {
+	if b.v5() {
+		response.Fields = response.Fields.With(field, strconv.Itoa(total))
+	}
+	return response
 }

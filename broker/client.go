@@ -39,7 +39,7 @@ type client struct {
 	ctx     context.Context // ends with the connection
 	pending *semaphore.Weighted
 
-	unreadBytes int
+	unreadBytes int64
 	replyRead   signal
 }
 
@@ -136,11 +136,16 @@ func (c *client) receive(_ *remote.Conn, command remote.Command) {
 // answer takes the lock.
 func (c *client) answer(command remote.Command) {
 	cluster := c.node.cluster
+	var replyBytes atomic.Int64
+	defer func() { c.release(replyBytes.Load()) }()
 	cluster.mu.Lock()
-	handler := chain(cluster.interceptors, c.handle)
+	handler := chain(cluster.interceptors, func(_ context.Context, request *Request) (*remote.Command, error) {
+		return c.handle(request, &replyBytes)
+	})
 	cluster.mu.Unlock()
 
-	answer, err := handler(c.process.ctx, &Request{Command: command, Node: c.node.name, ClientAddr: c.addr})
+	request := &Request{Command: command, Node: c.node.name, ClientAddr: c.addr}
+	answer, err := handler(c.process.ctx, request)
 	if err != nil {
 		c.conn.Abort(err)
 	}
@@ -151,34 +156,37 @@ func (c *client) answer(command remote.Command) {
 	if response.Version == 0 { // else it is a client's answer, relayed
 		response.Encoding = byVersion(cluster.config.Version, remote.JSON, max(command.Encoding, response.Encoding))
 	}
-	c.countUnread(len(response.Body))
-	defer c.countUnread(-len(response.Body))
 	if err := c.conn.Reply(c.ctx, command, response, forever); errors.Is(err, remote.ErrFrameTooLarge) {
 		c.conn.Abort(err)
 	}
 }
 
-// countUnread takes the lock.
-func (c *client) countUnread(bytes int) {
-	if bytes == 0 {
+// release notes that a reply is on its way. It takes the lock.
+func (c *client) release(replyBytes int64) {
+	if replyBytes == 0 {
 		return
 	}
 	c.node.cluster.mu.Lock()
 	defer c.node.cluster.mu.Unlock()
-	if c.unreadBytes += bytes; c.unreadBytes <= maxUnreadBytes {
+	if c.unreadBytes -= replyBytes; c.unreadBytes <= maxUnreadBytes {
 		c.replyRead.fire()
 	}
 }
 
-// handle is the innermost Handler. It takes the lock.
-func (c *client) handle(_ context.Context, request *Request) (*remote.Command, error) {
+// handle does the node's own work, and adds to what the caller must release. It takes the lock.
+func (c *client) handle(request *Request, replyBytes *atomic.Int64) (*remote.Command, error) {
 	c.node.cluster.mu.Lock()
 	defer c.node.cluster.mu.Unlock()
 	call := &call{Request: request, client: c}
 	if !call.proceed() {
 		return nil, net.ErrClosed
 	}
-	return c.node.service.handle(call), nil
+	response := c.node.service.handle(call)
+	if response != nil {
+		c.unreadBytes += int64(len(response.Body))
+		replyBytes.Add(int64(len(response.Body)))
+	}
+	return response, nil
 }
 
 // push sends the client a one-way request, in the background.

@@ -151,5 +151,5 @@ func (b *server) recall(_ *call, h *remote.RecallHeader) reply {
 		r := unpark(d.entry)
 		return r.Topic == h.Topic && r.Properties.Get(remote.PropUniqueID) == parts[4] && r.Properties.Get(remote.PropTimerOut) == fmt.Sprint(at-1)
 	})
-	return ok(remote.RecallReply{MsgID: parts[4]})
+	return &remote.Command{Fields: remote.FieldsOf(remote.RecallReply{MsgID: parts[4]}).With(remote.PropRegion, region)}
 }

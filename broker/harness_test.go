@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -169,4 +170,60 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 func pass(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
+}
+
+func wantError(t testing.TB, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("got error %v, want one that says %q", err, part)
+	}
+}
+
+func (p *peer) wantClosed() {
+	p.t.Helper()
+	select {
+	case <-p.conn.Done():
+	case <-time.After(10 * time.Second):
+		p.t.Fatal("the connection is still open")
+	}
+}
+
+func (p *peer) commit(offset int64) {
+	p.t.Helper()
+	p.call(remote.CreateGroup, nil, remote.DefaultGroupConfig(group))
+	p.call(remote.UpdateConsumerOffset, remote.UpdateOffsetHeader{Group: group, Topic: topic, Offset: offset}, nil)
+}
+
+func (p *peer) committed() int64 {
+	p.t.Helper()
+	return fields[remote.OffsetReply](p.t, p.call(remote.QueryConsumerOffset, remote.QueryOffsetHeader{Group: group, Topic: topic}, nil)).Offset
+}
+
+// join makes the connection a consumer in the group, and a producer in "checkout".
+func (p *peer) join(clientID string, subscriptions ...remote.Subscription) {
+	p.t.Helper()
+	p.call(remote.Heartbeat, nil, remote.HeartbeatData{
+		ClientID: clientID, Producers: []remote.ProducerData{{Group: "checkout"}},
+		Consumers: []remote.ConsumerData{{Group: group, Model: remote.ModelClustering, Subscriptions: subscriptions}},
+	})
+}
+
+// pushed returns the requests with this code that the broker has sent since the last call.
+func (p *peer) pushed(code int) (requests []remote.Command) {
+	for synctest.Wait(); len(p.incoming) > 0; {
+		if request := <-p.incoming; request.Code == code {
+			requests = append(requests, request)
+		}
+	}
+	return requests
+}
+
+// answer waits for a request with this code, and answers it with success and a body.
+func (p *peer) answer(code int, body string) remote.Command {
+	for {
+		if request := <-p.incoming; request.Code == code {
+			_ = p.conn.Reply(context.Background(), request, remote.Command{Body: []byte(body)}, time.Second)
+			return request
+		}
+	}
 }

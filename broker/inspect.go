@@ -42,6 +42,9 @@ func (c *Cluster) Store(record StoredRecord) error {
 		if r.QueueID < 0 || r.QueueID >= b.topics[r.Topic].WriteQueues {
 			return invalid("Queue", "%s has no queue %d of topic %q", b.name, r.QueueID, r.Topic)
 		}
+		if len(r.Body) == 0 {
+			return invalid("Body", "it is empty")
+		}
 		r.BornHost = b.addr
 		if _, refusal := b.putSingle(&r, &remote.SendHeader{}, &remote.SendReply{}); refusal != nil {
 			return invalid("Record", "%s", refusal.Remark)

@@ -52,8 +52,12 @@ func (b *server) indexed(properties remote.Properties, h *remote.QueryMessageHea
 }
 
 func (b *server) viewMessage(_ *call, h *remote.ViewMessageHeader) reply {
-	if e := b.store.find(h.CommitLogOffset); e != nil {
-		return &remote.Command{Body: slices.Clone(e.data)}
+	e := b.store.find(h.CommitLogOffset)
+	if e == nil {
+		return fail(remote.SystemError, "can not find message by the offset, %d", h.CommitLogOffset)
 	}
-	return fail(remote.SystemError, "can not find message by the offset, %d", h.CommitLogOffset)
+	if b.v5() && h.Topic != "" && h.Topic != e.queue.topic {
+		return fail(remote.NoPermission, "The topic does not match the message")
+	}
+	return &remote.Command{Body: slices.Clone(e.data)}
 }

@@ -28,6 +28,9 @@ func (b *server) sendReply(c *call, h *remote.SendHeader) reply {
 	if refusal != nil {
 		return refusal
 	}
+	if b.v5() {
+		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, "true")
+	}
 	var requester *client
 	requesterID := h.Properties.Get(remote.PropReplyTo)
 	for _, group := range b.producers {
@@ -42,7 +45,7 @@ func (b *server) sendReply(c *call, h *remote.SendHeader) reply {
 		answer, err := c.ask(requester, remote.Command{Code: remote.PushReplyMessage, Body: c.Body, Header: remote.PushReplyHeader{
 			ProducerGroup: h.ProducerGroup, Topic: h.Topic, DefaultTopic: h.DefaultTopic, DefaultTopicQueues: h.DefaultTopicQueues,
 			QueueID: h.QueueID, SysFlag: h.SysFlag, BornTimestamp: h.BornTimestamp, Flag: h.Flag, ReconsumeTimes: &h.ReconsumeTimes,
-			Properties: h.Properties.With(remote.PropPushReplyTime, strconv.FormatInt(now, 10)),
+			Properties: r.Properties.With(remote.PropPushReplyTime, strconv.FormatInt(now, 10)),
 			BornHost:   c.client.addr.String(), StoreHost: b.addr.String(), StoreTimestamp: now,
 		}}, relayTimeout)
 		if !c.proceed() {

@@ -48,6 +48,7 @@ func (b *server) sendBack(_ *call, h *remote.SendBackHeader) reply {
 			return exception("java.lang.NullPointerException: originTopic")
 		}
 		b.deadLetter(&r, h.Group)
+		r.Properties = r.Properties.With(remote.PropDelayLevel, "0")
 	} else {
 		r.Topic, r.QueueID = retries.Name, rand.IntN(group.RetryQueues)
 		r.Properties = r.Properties.With(remote.PropDelayLevel, strconv.Itoa(cmp.Or(h.DelayLevel, firstRetryLevel+r.ReconsumeTimes)))
@@ -63,7 +64,6 @@ func (b *server) sendBack(_ *call, h *remote.SendBackHeader) reply {
 
 func (b *server) deadLetter(r *remote.Record, group string) {
 	r.Topic, r.QueueID = b.ensureTopic(names.DeadLetter(group), 1, permReadWrite).Name, 0
-	r.Properties = r.Properties.With(remote.PropDelayLevel, "0")
 }
 
 // divertExhausted turns an ordinary send to a retry topic into a dead letter when a real broker would.
@@ -76,6 +76,7 @@ func (b *server) divertExhausted(r *remote.Record, h *remote.SendHeader) reply {
 	limit := retryLimit(h.MaxReconsumeTimes, group)
 	if byVersion(b.config.Version, r.ReconsumeTimes > limit || b.holdsLock(name), r.ReconsumeTimes >= limit) {
 		b.deadLetter(r, name)
+		r.Properties = r.Properties.With(remote.PropDelayLevel, "-1")
 	}
 	return nil
 }

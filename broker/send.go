@@ -22,6 +22,9 @@ func (b *server) send(c *call, h *remote.SendHeader) reply {
 	if b.master != nil && b.v5() {
 		return fail(remote.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while")
 	}
+	if b.v5() && len(c.Body) == 0 {
+		return exception("java.lang.NullPointerException: the body is empty")
+	}
 	r, refusal := b.admit(c, h)
 	if refusal != nil {
 		return refusal
@@ -154,9 +157,6 @@ func (b *server) putBatch(header remote.Record) ([]*entry, reply) {
 
 // put stores a message: in its own queue, or parked until it is due.
 func (b *server) put(r *remote.Record) (*entry, reply) {
-	if b.v5() && len(r.Body) == 0 {
-		return nil, fail(remote.SystemError, "the message body is empty")
-	}
 	due, refusal := b.parkIfDelayed(r)
 	if refusal = cmp.Or(refusal, b.checkStorable(r)); refusal != nil {
 		return nil, refusal

@@ -115,7 +115,6 @@ func (b *server) runtimeInfo(*call) reply {
 	}
 	up := now.Sub(b.bootTime)
 	table := map[string]any{
-		"brokerVersion":            byVersion(b.config.Version, remote.Version551, remote.Version497),
 		"brokerVersionDesc":        "V" + strings.ReplaceAll(string(b.config.Version), ".", "_"),
 		"bootTimestamp":            b.bootTime.UnixMilli(),
 		"runtime":                  fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]", up/day, up%day/time.Hour, up%time.Hour/time.Minute, up%time.Minute/time.Second),

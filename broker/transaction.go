@@ -74,6 +74,9 @@ func (b *server) endTransaction(_ *call, h *remote.EndTransactionHeader) reply {
 	if h.Verdict == remote.SysTransactionCommit {
 		var refusal reply
 		r.SysFlag, r.PreparedOffset = r.SysFlag&^remote.SysTransactionMask|remote.SysTransactionCommit, half.offset
+		if b.v5() {
+			r.Properties = r.Properties.With(remote.PropRealTopic, "").With(remote.PropRealQueueID, "")
+		}
 		if committed, refusal = b.put(&r); refusal != nil {
 			return refusal
 		}
@@ -125,6 +128,7 @@ func (b *server) askVerdict(half *entry) {
 		QueueOffset: half.queueOffset, CommitLogOffset: half.offset, MsgID: id, TransactionID: id, OffsetID: offsetID,
 		Topic: byVersion(b.config.Version, halfTopic, ""), Broker: b.config.BrokerName,
 	}
+	r.Properties = r.Properties.With(remote.PropWait, "false")
 	for producer := range b.producers[r.Properties.Get(remote.PropProducerGroup)] {
 		producer.push(remote.Command{Code: remote.CheckTransaction, Header: header, Body: remote.AppendRecord(nil, &r)})
 		return
