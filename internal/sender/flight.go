@@ -73,6 +73,11 @@ func (s *Sender) exchange(ctx context.Context, f *flight) (rocketmq.SendStatus, 
 		return 0, fmt.Errorf("%w (%w)", err, remote.ErrNotSent)
 	}
 	request := f.request()
+	if request.Code == remote.SendBatchMessage && s.Session.Config.Credentials != nil {
+		// RocketMQ 4 checks no permission under the batch code, so a forbidden topic would
+		// take messages whenever the sender is busy. The header alone makes it a batch.
+		request.Code = remote.SendMessageV2
+	}
 	if f.messages[0].kind == Oneway {
 		return 0, s.Session.Oneway(ctx, f.addr, request, time.Until(f.deadline))
 	}

@@ -64,7 +64,7 @@ func TestSendLosesNothingWhenABrokerIsKilledUnderLoad(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
 		p, topic := sendProducer(t, c, producer.Config{}), c.Topic(2)
 		stop := sendLoad(t, p, topic, 5*time.Millisecond)
-		time.Sleep(time.Second)
+		c.Eventually("the load to get going", func() bool { time.Sleep(500 * time.Millisecond); return len(c.Read(topic)) > 1000 })
 		c.Kill("broker-a")
 		killed := time.Now()
 		time.Sleep(time.Second)

@@ -293,6 +293,8 @@ func TestSendOnASecureClusterFailsFastOrWorksInEveryMode(t *testing.T) {
 		}
 		c.Eventually("five messages", func() bool { return len(c.Read(topic)) == 5 })
 
+		_, err = p.SendBatch(t.Context(), sendNumbered(c.Topic(1), "", 3))
+		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
 		_, err = p.Send(t.Context(), sendText(c.Name("missing"), "x"))
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrTopicNotFound)
 	})
