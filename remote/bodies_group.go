@@ -174,3 +174,19 @@ type ConsumeResult struct {
 	Remark      string `json:"remark,omitempty"`
 	SpentMillis int64  `json:"spentTimeMills"`
 }
+
+var consumeResults = [...]string{"CR_SUCCESS", "CR_LATER", "CR_ROLLBACK", "CR_COMMIT", "CR_THROW_EXCEPTION", "CR_RETURN_NULL"}
+
+// UnmarshalJSON also takes the result's position in Java's list, as the official Go client writes it.
+func (r *ConsumeResult) UnmarshalJSON(data []byte) error {
+	type plain ConsumeResult
+	numbered := struct {
+		*plain
+		Result *uint `json:"consumeResult"`
+	}{plain: (*plain)(r)}
+	if json.Unmarshal(data, &numbered) == nil && numbered.Result != nil && *numbered.Result < uint(len(consumeResults)) {
+		r.Result = consumeResults[*numbered.Result]
+		return nil
+	}
+	return json.Unmarshal(data, (*plain)(r))
+}

@@ -63,6 +63,14 @@ var bodies = map[string]struct {
 		`{"codeSet":["2598919",65],"subString":"TagA||A","subVersion":1798700630799000001,"topic":"t"}`,
 		&remote.Subscription{Topic: "t", Expression: "TagA||A", Codes: []remote.TagCode{2598919, 65}, Version: 1798700630799000001},
 	},
+	"handler's result": {
+		`{"autoCommit":true,"consumeResult":"CR_LATER","spentTimeMills":3}`,
+		&remote.ConsumeResult{AutoCommit: true, Result: "CR_LATER", SpentMillis: 3},
+	},
+	"handler's result from the official Go client": {
+		`{"autoCommit":true,"consumeResult":1,"spentTimeMills":3}`,
+		&remote.ConsumeResult{AutoCommit: true, Result: "CR_LATER", SpentMillis: 3},
+	},
 	"references back and ahead": {
 		`{"brokerAddrTable":{"a":{"$ref":"$.brokerAddrTable.b\\-1"},"b-1":{"brokerAddrs":{0:"h:1"},"brokerName":"b","cluster":"c"},"c":{"$ref":"$.brokerAddrTable.b\\-1"}}}`,
 		&remote.ClusterInfo{Brokers: map[string]remote.BrokerData{"a": brokerB, "b-1": brokerB, "c": brokerB}},
@@ -160,6 +168,7 @@ func FuzzUnmarshal(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		decoded(t, remote.Unmarshal(body, new(remote.RunningInfo)))
 		decoded(t, remote.Unmarshal(body, new(remote.OffsetTable)))
+		decoded(t, remote.Unmarshal(body, new(remote.ConsumeResult)))
 
 		var got, want any // plain JSON must mean what it always means
 		if decoded(t, remote.Unmarshal(body, &got)) && json.Unmarshal(body, &want) == nil && !strings.Contains(fmt.Sprint(want), "$ref") {

@@ -177,6 +177,7 @@ func TestSignatureIsJavas(t *testing.T) {
 	for _, encoding := range []remote.Encoding{remote.Binary, remote.JSON} {
 		got, err := decode(encode(t, remote.Command{
 			Encoding: encoding, Header: remote.QueueHeader{Topic: "orders", QueueID: 3}, Keys: remote.Keys{AccessKey: "ak", SecretKey: "sk"},
+			Fields: remote.Fields{}.With("topic", "replaced by the header"),
 		}))
 		noError(t, err)
 		equal(t, plainOf(got).Fields, map[string]string{"AccessKey": "ak", "queueId": "3", "topic": "orders", "Signature": "CM6O6/2jT0P83V55Dc3/h01uQu4="})

@@ -5,8 +5,8 @@ import (
 	"crypto/sha1"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 )
 
 // Names of the header fields that signing adds.
@@ -35,11 +35,19 @@ func (k Keys) appendSignature(dst []byte, start int, body []byte) []byte {
 
 // Signature returns the HMAC of the values, in the order of their names, and the body.
 func Signature(secret string, fields Fields, body []byte) string {
-	values := maps.Collect(fields.All())
-	delete(values, FieldSignature)
-	var content []byte
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		content = append(content, values[name]...)
+	type field struct{ name, value string }
+	sorted := make([]field, 0, 24) // enough for any header, and small enough for the stack
+	for name, value := range fields.All() {
+		if name != FieldSignature {
+			sorted = append(sorted, field{name, value})
+		}
+	}
+	slices.SortStableFunc(sorted, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	content := make([]byte, 0, len(fields.packed))
+	for i, f := range sorted {
+		if i+1 == len(sorted) || sorted[i+1].name != f.name { // the last of a repeated name wins
+			content = append(content, f.value...)
+		}
 	}
 	mac := hmac.New(sha1.New, []byte(secret))
 	mac.Write(content)
