@@ -169,7 +169,7 @@ func TestEventsReachTheLoggerAndEveryHookInOrder(t *testing.T) {
 		}
 		must(t, w.Kill("namesrv"))
 		time.Sleep(31 * time.Second)
-		want := []string{`level=WARN msg="request failed" group=checkout error="refreshing routes:`, "panic: first hook", "last hook: checkout request failed"}
+		want := []string{`level=WARN msg="request failed" group=checkout error="rocketmq: refreshing routes: route of topic`, "panic: first hook", "last hook: checkout request failed"}
 		if got := told.take(); !slices.EqualFunc(got, want, strings.Contains) {
 			t.Errorf("got %q, want %q", got, want)
 		}

@@ -31,6 +31,20 @@ func Undecodable(addr string, err error) error {
 	return fmt.Errorf("%w from %s: %w", rocketmq.ErrCorrupt, addr, err)
 }
 
+// during says what was being done when err happened, without repeating the module's name.
+func during(action string, err error) error { return &actionError{action, err} }
+
+type actionError struct {
+	action string
+	err    error
+}
+
+func (e *actionError) Error() string {
+	return "rocketmq: " + e.action + ": " + strings.TrimPrefix(e.err.Error(), "rocketmq: ")
+}
+
+func (e *actionError) Unwrap() error { return e.err }
+
 func transportError(addr string, err error) error {
 	if errors.Is(err, remote.ErrMalformed) {
 		return Undecodable(addr, err)

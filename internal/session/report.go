@@ -71,7 +71,7 @@ func (s *Session) ReportFailure(action string, queue rocketmq.Queue, err error) 
 	s.reported[key] = true
 	s.mu.Unlock()
 	if !repeated {
-		s.Report(rocketmq.Event{Kind: rocketmq.EventRequestFailed, Queue: queue, Err: fmt.Errorf("%s: %w", action, err)})
+		s.Report(rocketmq.Event{Kind: rocketmq.EventRequestFailed, Queue: queue, Err: during(action, err)})
 	}
 }
 

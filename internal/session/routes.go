@@ -72,7 +72,7 @@ func (s *Session) LookUp(ctx context.Context, topic string) (*route.Route, error
 	var data remote.TopicRoute
 	request := remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: s.Namespace.Wrap(topic)}}
 	if err := s.AskNameServer(ctx, request, &data); err != nil {
-		return nil, fmt.Errorf("rocketmq: route of topic %q: %w", topic, err)
+		return nil, during(fmt.Sprintf("route of topic %q", topic), err)
 	}
 	r, err := route.New(topic, data)
 	if err != nil {
