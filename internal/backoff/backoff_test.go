@@ -12,8 +12,8 @@ import (
 func TestDelaysDoubleUpToMaxUntilReset(t *testing.T) {
 	pace := backoff.Backoff{Min: time.Second, Max: 5 * time.Second}
 	for range 100 {
-		for _, seconds := range []time.Duration{1, 2, 4, 5, 5} {
-			if got, full := pace.Next(), seconds*time.Second; got > full || got < full*3/4 {
+		for _, seconds := range []int{1, 2, 4, 5, 5} {
+			if got, full := pace.Next(), time.Duration(seconds)*time.Second; got > full || got < full*3/4 {
 				t.Fatalf("got %v, want up to a quarter less than %v", got, full)
 			}
 		}

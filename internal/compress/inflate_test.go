@@ -23,7 +23,9 @@ func streamed(t testing.TB, sysFlag int32, body []byte) []byte {
 	var w io.WriteCloser
 	switch sysFlag & remote.SysCompressionMask {
 	case remote.SysLZ4:
-		w = lz4.NewWriter(&out)
+		frames := lz4.NewWriter(&out)
+		_ = frames.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false))
+		w = frames
 	case remote.SysZstd:
 		w, _ = zstd.NewWriter(&out, zstd.WithWindowSize(1<<20), zstd.WithEncoderConcurrency(1))
 	default:
@@ -65,7 +67,7 @@ func TestABombIsRefusedWithoutBeingInflated(t *testing.T) {
 }
 
 func TestADamagedBodyIsAnErrorAndNeverAShorterBody(t *testing.T) {
-	body := bytes.Repeat([]byte("rocket"), 1000)
+	body := bytes.Repeat([]byte("rocket"), 25_000) // several blocks in each format
 	inflater := compress.Inflater{Limit: 1 << 20}
 	for name, sysFlag := range storedFormats {
 		whole := streamed(t, sysFlag, body)

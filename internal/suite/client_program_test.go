@@ -2,6 +2,7 @@ package suite_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -34,7 +35,7 @@ func buildProgram(t *testing.T, dir string) builtProgram {
 }
 
 // run takes words as a shell does: NAME=value first, then the arguments. It
-// returns both outputs together, and checks that the program leaves no file behind.
+// returns the standard output, and checks that the program leaves no file behind.
 func (p builtProgram) run(t *testing.T, words ...string) (string, error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -49,7 +50,10 @@ func (p builtProgram) run(t *testing.T, words ...string) (string, error) {
 			cmd.Env = append(cmd.Env, word)
 		}
 	}
-	out, err := cmd.CombinedOutput()
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w: %s", err, exit.Stderr)
+	}
 	if left, _ := os.ReadDir(home); len(left) > 0 {
 		t.Errorf("the program wrote %v", left)
 	}
@@ -81,10 +85,10 @@ func addressSources(t *testing.T, addrs string) []string {
 
 func TestProgramFindsItsClusterByTheStrongestSource(t *testing.T) {
 	flagged := buildProgram(t, "./testdata/flagged")
-	out, err := flagged.run(t)
+	_, err := flagged.run(t)
 	for _, source := range []string{"NamesrvAddr", "-Drocketmq.namesrv.addr", "NAMESRV_ADDR", "NamesrvURL"} {
-		if err == nil || !strings.Contains(out, source) {
-			t.Errorf("with no source it does not name %s: %v, %s", source, err, out)
+		if err == nil || !strings.Contains(err.Error(), source) {
+			t.Errorf("with no source it does not name %s: %v", source, err)
 		}
 	}
 

@@ -174,11 +174,7 @@ func TestClientsInDifferentNamespacesShareNamesAndNothingElse(t *testing.T) {
 		undertaker := newApplication(t, c, "%DLQ%"+group, c.Group())
 		undertaker.cc.Namespace = "ours"
 		undertaker.consume(consumer.PushConfig{ConsumeFromWhere: consumer.FromFirstOffset, MaxReconsumeTimes: 1})
-		c.Eventually("the dead letter's reader", func() bool {
-			undertaker.mu.Lock()
-			defer undertaker.mu.Unlock()
-			return len(undertaker.deliveries) > 0
-		})
+		undertaker.expect("bad")
 	})
 }
 
