@@ -32,8 +32,7 @@ type fetcher struct {
 	behind        bool // the queue is thought to have messages that we lack
 	replySize     int
 	pace          backoff.Backoff
-	stuckOn       *entry // reported already
-	undecodableAt int64  // likewise, plus 1
+	undecodableAt int64 // the offset that has been reported, plus 1
 	skips         skipTally
 }
 
@@ -137,7 +136,6 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 // probe keeps a queue that is not fetching in touch with its broker. A reset
 // past a stuck message would otherwise never be heard.
 func (f *fetcher) probe(ctx context.Context) error {
-	f.stuckOn = f.reportStuck(f.stuckOn)
 	request := f.request
 	request.Expression, request.ExpressionType = probeTag, remote.ExpressionTag
 	pulled, err := f.session.Pull(ctx, request)

@@ -67,6 +67,7 @@ var errStillFull = errors.New("the queue's buffer stays full")
 // queue's own limits have held it for a while.
 func (o *owner) awaitRoom(ctx context.Context, bytes int) error {
 	var tooLong <-chan time.Time
+	var oldest *entry
 	for {
 		o.mu.Lock()
 		o.blocked = !o.hasRoomLocked()
@@ -79,7 +80,7 @@ func (o *owner) awaitRoom(ctx context.Context, bytes int) error {
 		if !o.blocked {
 			tooLong = nil
 		} else if tooLong == nil {
-			tooLong = time.After(pullHold)
+			tooLong, oldest = time.After(pullHold), o.window.oldest()
 		}
 		o.filling = false
 		o.scheduleLocked()
@@ -88,6 +89,7 @@ func (o *owner) awaitRoom(ctx context.Context, bytes int) error {
 		select {
 		case <-o.room:
 		case <-tooLong:
+			o.noticeStuck(oldest)
 			return errStillFull
 		case <-ctx.Done():
 			o.locked(func() { o.budget.leave(o) })
@@ -96,29 +98,18 @@ func (o *owner) awaitRoom(ctx context.Context, bytes int) error {
 	}
 }
 
-// reportStuck reports, once, the message that a full buffer waits behind. It returns that message.
-func (o *owner) reportStuck(reported *entry) *entry {
+// noticeStuck reports, once, a started message that a full buffer has waited behind all along.
+func (o *owner) noticeStuck(suspect *entry) {
 	o.mu.Lock()
-	oldest := o.stuckOnLocked()
-	event := rocketmq.Event{Kind: rocketmq.EventQueueStuck, Queue: o.queue, Err: o.retryErr}
-	o.mu.Unlock()
-	if oldest == nil || oldest == reported {
-		return reported
-	}
-	event.Offset, event.MsgID = oldest.offset, oldest.id
-	o.session.Report(event)
-	return oldest
-}
-
-// stuckOnLocked returns the oldest message if it has failed, or if the span limit waits for it.
-func (o *owner) stuckOnLocked() *entry {
 	w := o.window
-	if !o.blocked || o.isPaused || len(w.entries) == 0 {
-		return nil
+	stuck := suspect != nil && suspect == w.oldest() && suspect != o.stuckOn && suspect.offset <= w.highestStarted &&
+		!o.isPaused && (o.pushes || len(w.entries) >= o.spanLimit)
+	if stuck {
+		o.stuckOn = suspect
 	}
-	oldest := w.entries[0]
-	if oldest.state == suspended || oldest.state == sendingBack || oldest.state == running && (o.pushes || len(w.entries) >= o.spanLimit) {
-		return oldest
+	cause := o.retryErr
+	o.mu.Unlock()
+	if stuck {
+		o.session.Report(rocketmq.Event{Kind: rocketmq.EventQueueStuck, Queue: o.queue, Offset: suspect.offset, MsgID: suspect.id, Err: cause})
 	}
-	return nil
 }

@@ -40,6 +40,7 @@ type owner struct {
 	bytes   int
 	filling bool // a pull for messages that are known to exist is under way
 	blocked bool // by its own limits
+	stuckOn *entry
 
 	isPaused    bool
 	isReady     bool // in the engine's ready queue

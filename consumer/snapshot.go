@@ -121,7 +121,7 @@ func (o *owner) stateLocked() (QueueState, error) {
 		return QueueFetchFailing, o.fetchErr
 	case o.needsLock() && o.lock.doubted:
 		return QueueWaitingForLock, nil
-	case o.stuckOnLocked() != nil && time.Since(o.lastConsume) >= pullHold || len(w.entries) >= o.spanLimit:
+	case o.stuckOn != nil && o.stuckOn == w.oldest():
 		return QueueStuck, o.retryErr
 	case w.count[suspended] > 0 || w.count[sendingBack] > 0:
 		return QueueRetrying, o.retryErr

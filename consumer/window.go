@@ -64,10 +64,18 @@ func newWindow(order Order, next int64) *window {
 
 // commitOffset is the lowest offset that is not settled.
 func (w *window) commitOffset() int64 {
-	if len(w.entries) > 0 {
-		return w.entries[0].offset
+	if e := w.oldest(); e != nil {
+		return e.offset
 	}
 	return w.next
+}
+
+// oldest returns the first message that is not settled, or nil.
+func (w *window) oldest() *entry {
+	if len(w.entries) == 0 {
+		return nil
+	}
+	return w.entries[0]
 }
 
 func (w *window) unsettled() int { return len(w.entries) - w.count[settled] }

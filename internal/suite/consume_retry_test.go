@@ -130,7 +130,11 @@ func TestGroupWithoutRetryQueuesLosesNothing(t *testing.T) {
 		group.RetryQueues = 0
 		r.Call("broker-a", remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(group)})
 		r.send(2)
-		c := r.start(r.config(), r.newTray().failing("1"))
+		config, registered := r.config(), time.Now().Add(quietSpell)
+		r.intercept(&config.ClientConfig, remote.GetRoute, func(request remote.Command) (remote.Command, bool) {
+			return remote.Command{Code: remote.TopicNotExist}, request.Fields.Get("topic") != r.topic && time.Now().Before(registered)
+		})
+		c := r.start(config, r.newTray().failing("1"))
 		r.Eventually("the cause to be reported", func() bool {
 			return slices.ContainsFunc(r.eventsOf(rocketmq.EventRequestFailed), func(e rocketmq.Event) bool {
 				return strings.Contains(e.Err.Error(), "retryQueueNums")

@@ -3,6 +3,7 @@ package suite_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -376,3 +377,6 @@ func (l latch) wait(ctx context.Context) error {
 
 // quietSpell is how long a test watches for something that must not happen.
 const quietSpell = 1500 * time.Millisecond
+
+// quietLog is for tests that fail many messages on purpose.
+var quietLog = slog.New(slog.DiscardHandler)
