@@ -23,7 +23,7 @@ import (
 // makes reports its events to the rig, and is shut down with the test.
 type rig struct {
 	*testcluster.Cluster
-	t        *testing.T
+	t        testing.TB
 	topic    string
 	group    string
 	producer *producer.Producer
@@ -34,7 +34,7 @@ type rig struct {
 }
 
 // newRig puts queues on broker-a alone unless brokers are named. With 0 queues the topic is not created.
-func newRig(t *testing.T, c *testcluster.Cluster, queues int, brokers ...string) *rig {
+func newRig(t testing.TB, c *testcluster.Cluster, queues int, brokers ...string) *rig {
 	t.Helper()
 	r := &rig{Cluster: c, t: t, topic: c.Name("topic"), group: c.Group()}
 	if len(brokers) == 0 {

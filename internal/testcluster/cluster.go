@@ -37,7 +37,7 @@ type backend interface {
 
 // A Cluster is one test's view of a cluster. A method that cannot do its job fails the test.
 type Cluster struct {
-	t       *testing.T
+	t       testing.TB
 	spec    Spec
 	version string
 	backend backend
@@ -48,7 +48,7 @@ type Cluster struct {
 	original map[setting]string      // what Configure replaced
 }
 
-func newCluster(t *testing.T, version string, spec Spec, b backend) *Cluster {
+func newCluster(t testing.TB, version string, spec Spec, b backend) *Cluster {
 	c := &Cluster{
 		t: t, spec: spec, version: version, backend: b,
 		conns: map[string]*remote.Conn{}, faults: map[string]fault{}, original: map[setting]string{},

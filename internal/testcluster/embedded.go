@@ -42,7 +42,7 @@ func watch(t *testing.T, limit time.Duration) {
 	t.Cleanup(func() { watchdog.Stop() })
 }
 
-func startEmbedded(t *testing.T, version string, spec Spec) backend {
+func startEmbedded(t testing.TB, version string, spec Spec) backend {
 	config := broker.Config{
 		Version:                     broker.Version(version),
 		Brokers:                     len(spec.masters()),

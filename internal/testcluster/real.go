@@ -27,7 +27,8 @@ type pool struct {
 
 var realClusters = pool{clusters: map[kind]*realcluster.Cluster{}}
 
-func runReal(t *testing.T, version string, spec Spec, test func(*testing.T, *Cluster)) {
+// borrowReal lends t a real cluster until its cleanup.
+func borrowReal(t testing.TB, version string, spec Spec) *Cluster {
 	turn := realClusters.turn.RLocker()
 	if spec.alone() {
 		turn = &realClusters.turn
@@ -54,7 +55,7 @@ func runReal(t *testing.T, version string, spec Spec, test func(*testing.T, *Clu
 	if spec.Replicated {
 		c.awaitReplication()
 	}
-	test(t, c)
+	return c
 }
 
 func (p *pool) get(k kind, config realcluster.Config) (*realcluster.Cluster, error) {

@@ -80,7 +80,7 @@ func Run(t *testing.T, spec Spec, test func(t *testing.T, c *Cluster)) {
 		t.Parallel()
 	}
 	if version != "" {
-		t.Run(version, func(t *testing.T) { runReal(t, version, spec, test) })
+		t.Run(version, func(t *testing.T) { test(t, borrowReal(t, version, spec)) })
 		return
 	}
 	for _, version := range []string{"5.5.1", "4.9.7"} {
@@ -89,4 +89,13 @@ func Run(t *testing.T, spec Spec, test func(t *testing.T, c *Cluster)) {
 			runEmbedded(t, version, spec, test)
 		})
 	}
+}
+
+// ForBenchmark returns the shared cluster, on sockets and in real time.
+func ForBenchmark(b *testing.B) *Cluster {
+	if version := os.Getenv(VersionEnv); version != "" {
+		return borrowReal(b, version, Spec{})
+	}
+	spec := Spec{Sockets: true}
+	return newCluster(b, "5.5.1", spec, startEmbedded(b, "5.5.1", spec))
 }
