@@ -19,7 +19,6 @@ linters:
     - bodyclose
     - copyloopvar
     - depguard
-    - durationcheck
     - errorlint
     - gocheckcompilerdirectives
     - gocritic

@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/testcert"
@@ -99,7 +98,7 @@ func (c *Cluster) writeConfiguration() error {
 		errs = append(errs, c.setUpTLS())
 	}
 	for _, n := range c.nodes {
-		properties := map[string]string{"bindAddress": loopback, "listenPort": strconv.Itoa(n.ports.listen())}
+		properties := nameServerProperties(n)
 		if n.broker != nil {
 			properties = c.brokerProperties(*n.broker, n)
 		}

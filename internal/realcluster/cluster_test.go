@@ -69,11 +69,11 @@ func TestEveryNameServerListsTheBrokerOverTLS(t *testing.T) {
 	}
 	defer c.Close()
 
-	for _, node := range []string{"namesrv", "namesrv-2"} {
-		out, err := c.Admin(t.Context(), "clusterList", "-n", c.Addr(node))
-		if err != nil || !strings.Contains(out, c.Addr("east")) {
-			t.Errorf("%s lists %q, %v", node, out, err)
-		}
+	if info, err := c.Call(t.Context(), "namesrv", remote.Command{Code: remote.GetClusterInfo}); !strings.Contains(string(info.Body), c.Addr("east")) {
+		t.Errorf("the first name server lists %q, %v", info.Body, err)
+	}
+	if out, err := c.Admin(t.Context(), "clusterList", "-n", c.Addr("namesrv-2")); err != nil || !strings.Contains(out, c.Addr("east")) {
+		t.Errorf("the second name server lists %q, %v", out, err)
 	}
 	if _, err := c.Admin(t.Context(), "topicRoute", "-t", "missing"); err == nil || !strings.Contains(err.Error(), "CODE: 17") {
 		t.Errorf("a failed admin command gave %v", err)

@@ -110,6 +110,17 @@ var frugalProperties = map[string]string{
 	"timerFlushIntervalMs": "30000",
 }
 
+// nameServerProperties are the contents of a name server's configuration file.
+func nameServerProperties(n *node) map[string]string {
+	return map[string]string{
+		"bindAddress": loopback,
+		"listenPort":  strconv.Itoa(n.ports.listen()),
+		// Or a 5.x name server keeps dialling its own port on the machine's outward address.
+		// Early 5.x releases lack this setting.
+		"scanAvailableNameSrv": "false",
+	}
+}
+
 // brokerProperties are the contents of a broker's configuration file.
 func (c *Cluster) brokerProperties(b Broker, n *node) map[string]string {
 	p := map[string]string{
