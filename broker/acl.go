@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"fmt"
 	"maps"
@@ -66,8 +67,11 @@ func onTopic(name string, anyOf Rights) need {
 	if group, isRetry := strings.CutPrefix(name, names.RetryPrefix); isRetry {
 		return onGroup(group, anyOf)
 	}
-	return need{"Topic", name, anyOf}
+	return onPlainTopic(name, anyOf)
 }
+
+// onPlainTopic is for the requests that take a retry topic for any other.
+func onPlainTopic(name string, anyOf Rights) need { return need{"Topic", name, anyOf} }
 
 func (u *User) has(n need) bool {
 	for pattern, rights := range map[string]map[string]Rights{"Topic": u.Topics, "Group": u.Groups}[n.kind] {
@@ -119,17 +123,17 @@ func needsV5(r *Request) []need {
 	switch r.Code {
 	case remote.SendMessage, remote.SendMessageV2, remote.SendBatchMessage:
 		return sendNeeds(topic)
-	case remote.EndTransaction, remote.RecallMessage:
-		return both(Pub)
+	case remote.EndTransaction, remote.RecallMessage, remote.SendReplyMessage, remote.SendReplyMessageV2:
+		return []need{onPlainTopic(topic, Pub)}
+	case remote.QueryMessage:
+		return []need{onPlainTopic(topic, Sub|Get)}
 	case remote.PullMessage, remote.LitePullMessage, remote.SendMessageBack, remote.UnregisterClient, remote.ConsumeDirectly:
 		return both(Sub)
-	case remote.QueryMessage, remote.QueryConsumerOffset, remote.GetConsumerList:
+	case remote.QueryConsumerOffset, remote.GetConsumerList, remote.GetMaxOffset, remote.SearchOffset:
 		return both(Sub | Get)
 	case remote.UpdateConsumerOffset:
 		return both(Sub | Update)
-	case remote.GetMaxOffset, remote.SearchOffset, remote.GetEarliestStoreTime:
-		return nil
-	case remote.GetMinOffset, remote.ViewMessage, remote.GetTopicStats, remote.GetConsumerConns, remote.GetConsumeStats,
+	case remote.GetMinOffset, remote.GetEarliestStoreTime, remote.ViewMessage, remote.GetTopicStats, remote.GetConsumerConns, remote.GetConsumeStats,
 		remote.GetTopicConsumers, remote.GetTopicConfig, remote.GetGroupConfig, remote.GetGroupTopics,
 		remote.InvokeConsumerStatus, remote.GetRunningInfo:
 		return both(Get)
@@ -151,8 +155,14 @@ func needsV5(r *Request) []need {
 			}
 		}
 		return needs
-	case remote.CheckClientConfig, remote.SendReplyMessage, remote.SendReplyMessageV2:
-		return nil
+	case remote.CheckClientConfig:
+		var check remote.FilterCheck
+		_ = remote.Unmarshal(r.Body, &check)
+		return []need{onPlainTopic(check.Subscription.Topic, Sub), onGroup(check.Group, Sub)}
+	case remote.CreateGroup:
+		var config remote.GroupConfig
+		_ = remote.Unmarshal(r.Body, &config)
+		return []need{onGroup(cmp.Or(config.Name, "?"), Create)}
 	}
 	return []need{needAdmin}
 }

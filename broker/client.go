@@ -26,6 +26,8 @@ const (
 	// A node stops serving a client that has left this much of its replies unread.
 	maxUnreadBytes = 8 << 20
 
+	maxIdleWorkers = 32
+
 	forever = time.Duration(math.MaxInt64)
 )
 
@@ -38,6 +40,9 @@ type client struct {
 	vip     bool
 	ctx     context.Context // ends with the connection
 	pending *semaphore.Weighted
+
+	toIdleWorker chan remote.Command
+	idleWorkers  atomic.Int32
 
 	unreadBytes int64
 	replyRead   signal
@@ -59,7 +64,10 @@ func (n *node) accept(p *process, listener net.Listener, vip bool) {
 func (n *node) serve(p *process, socket net.Conn, vip bool) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
-	c := &client{node: n, process: p, addr: addrPort(socket.RemoteAddr()), vip: vip, ctx: ctx, pending: semaphore.NewWeighted(maxRequestBytes)}
+	c := &client{
+		node: n, process: p, addr: addrPort(socket.RemoteAddr()), vip: vip, ctx: ctx,
+		pending: semaphore.NewWeighted(maxRequestBytes), toIdleWorker: make(chan remote.Command),
+	}
 	watched := &watchedSocket{Conn: socket, process: p}
 	watched.lastUse.Store(time.Now().UnixNano())
 	var stream net.Conn = watched
@@ -123,14 +131,36 @@ func (s *watchedSocket) idle() time.Duration { return time.Since(time.Unix(0, s.
 // receive gives each request a goroutine, so that, as on a real broker, neither
 // the work nor the replies keep the order of the wire.
 func (c *client) receive(_ *remote.Conn, command remote.Command) {
-	weight := int64(requestWeight + len(command.Body) + command.Fields.Size())
-	if c.pending.Acquire(c.ctx, weight) != nil {
+	if c.pending.Acquire(c.ctx, weight(&command)) != nil {
 		return
 	}
-	c.node.cluster.goroutines.Go(func() {
-		defer c.pending.Release(weight)
+	select {
+	case c.toIdleWorker <- command:
+	default:
+		c.node.cluster.goroutines.Go(func() { c.work(command) })
+	}
+}
+
+func weight(command *remote.Command) int64 {
+	return int64(requestWeight + len(command.Body) + command.Fields.Size())
+}
+
+// work stays for more requests, because growing a new goroutine's stack costs as much as answering one.
+func (c *client) work(command remote.Command) {
+	for {
 		c.answer(command)
-	})
+		c.pending.Release(weight(&command))
+		if c.idleWorkers.Load() >= maxIdleWorkers {
+			return
+		}
+		c.idleWorkers.Add(1)
+		select {
+		case command = <-c.toIdleWorker:
+			c.idleWorkers.Add(-1)
+		case <-c.ctx.Done():
+			return
+		}
+	}
 }
 
 // answer takes the lock.

@@ -32,7 +32,6 @@ type Cluster struct {
 	nameServers  []*nameServer
 	brokers      []*server // masters and slaves
 	mastersNamed int
-	memoryPorts  int
 	users        map[string]User
 	interceptors []*Interceptor // replaced, never changed
 	closers      []io.Closer

@@ -25,7 +25,7 @@ func TestStartNamesTheBadField(t *testing.T) {
 func TestSetReadsBrokerConfAsPeopleWriteIt(t *testing.T) {
 	var config broker.Config
 	for key, value := range map[string]string{
-		" flushDiskType ": "sync_flush\r", "autoCreateTopicEnable": "FALSE", "fileReservedTime": " 48", "messageDelayLevel": " 1s  2M 3h 1d ",
+		"  flushDiskType\t": "sync_flush\r", "autoCreateTopicEnable": "FALSE", "fileReservedTime": " 48", "messageDelayLevel": " 1s  2M 3h 1d ",
 	} {
 		must(t, config.Set(key, value))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/javahash"
 	"github.com/rocketmqgo/rocketmq-go/internal/sql92"
@@ -21,6 +22,8 @@ func (b *server) pullFilter(h *remote.PullHeader, config remote.GroupConfig) (fi
 	subscription, refusal := headerSubscription(h)
 	if !inHeader {
 		subscription, refusal = b.groupSubscription(h, config)
+	} else if refusal == nil && b.v5() {
+		b.pulledTopics[groupTopic{h.Group, h.Topic}] = time.Now()
 	}
 	switch {
 	case refusal != nil:

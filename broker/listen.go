@@ -44,18 +44,12 @@ func (c *Cluster) listenOn(port int, vip bool) ([]net.Listener, error) {
 // them, which stop the system from giving a port to another cluster while the
 // node is down.
 func (c *Cluster) listenFirst(port int, vip bool) (listeners []net.Listener, anchors []io.Closer, err error) {
-	if port == 0 && c.memory != nil {
-		c.mu.Lock()
-		c.memoryPorts++
-		port = 10901 + 10*c.memoryPorts
-		c.mu.Unlock()
-	}
 	for range maxPortAttempts {
 		if listeners, err = c.listenOn(port, vip); err == nil || port != 0 {
 			break
 		}
 	}
-	if err != nil || port != 0 {
+	if err != nil || port != 0 || c.memory != nil {
 		return listeners, nil, err
 	}
 	for _, listener := range listeners {

@@ -56,7 +56,11 @@ func (b *server) viewMessage(_ *call, h *remote.ViewMessageHeader) reply {
 	if e == nil {
 		return fail(remote.SystemError, "can not find message by the offset, %d", h.CommitLogOffset)
 	}
-	if b.v5() && h.Topic != "" && h.Topic != e.queue.topic {
+	topic := e.queue.topic
+	if slices.Contains([]string{scheduleTopic, timerTopic, halfTopic, abandonedTopic}, topic) {
+		topic = unpark(e).Topic
+	}
+	if b.v5() && h.Topic != "" && h.Topic != topic {
 		return fail(remote.NoPermission, "The topic does not match the message")
 	}
 	return &remote.Command{Body: slices.Clone(e.data)}

@@ -150,6 +150,9 @@ func (b *server) unregisterClient(c *call, h *remote.UnregisterHeader) reply {
 	b.leaveProducers(h.ProducerGroup, c.client.is)
 	if h.ConsumerGroup != "" {
 		b.findGroup(h.ConsumerGroup)
+		if _, member := b.membersOf(h.ConsumerGroup)[c.client]; !member && b.consumers[h.ConsumerGroup] != nil {
+			b.notifyMembers(h.ConsumerGroup) // a real broker does not check that anybody left
+		}
 		b.leaveConsumers(h.ConsumerGroup, c.client.is)
 	}
 	return ok(nil)

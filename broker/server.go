@@ -33,19 +33,20 @@ type server struct {
 
 // volatile is what a broker forgets when its process ends.
 type volatile struct {
-	bootTime    time.Time
-	bootOffset  int64 // the log up to here is on disk
-	offsets     map[groupQueue]int64
-	saveOffsets time.Time // when to; zero if they are saved
-	pullOffsets map[groupQueue]int64
-	resets      map[groupQueue]int64 // not yet told to a consumer
-	locks       map[string]map[remote.MessageQueue]lock
-	consumers   map[string]*consumerGroup
-	producers   map[string]members
-	meters      map[meterKey]*meter
-	lastCheck   time.Time // of the transactions
-	wakeAt      time.Time
-	wake        signal
+	bootTime     time.Time
+	bootOffset   int64 // the log up to here is on disk
+	offsets      map[groupQueue]int64
+	saveOffsets  time.Time // when to; zero if they are saved
+	pullOffsets  map[groupQueue]int64
+	pulledTopics map[groupTopic]time.Time // when a pull last brought its own filter
+	resets       map[groupQueue]int64     // not yet told to a consumer
+	locks        map[string]map[remote.MessageQueue]lock
+	consumers    map[string]*consumerGroup
+	producers    map[string]members
+	meters       map[meterKey]*meter
+	lastCheck    time.Time // of the transactions
+	wakeAt       time.Time
+	wake         signal
 }
 
 func newServer(c *Cluster, name string, config Config) *server {
@@ -92,16 +93,17 @@ func (b *server) halted(how ending) {
 
 func (b *server) forget() {
 	b.volatile = volatile{
-		bootTime:    time.Now(),
-		lastCheck:   time.Now(),
-		bootOffset:  b.store.end,
-		offsets:     maps.Clone(b.savedOffsets),
-		pullOffsets: map[groupQueue]int64{},
-		resets:      map[groupQueue]int64{},
-		locks:       map[string]map[remote.MessageQueue]lock{},
-		consumers:   map[string]*consumerGroup{},
-		producers:   map[string]members{},
-		meters:      map[meterKey]*meter{},
+		bootTime:     time.Now(),
+		lastCheck:    time.Now(),
+		bootOffset:   b.store.end,
+		offsets:      maps.Clone(b.savedOffsets),
+		pullOffsets:  map[groupQueue]int64{},
+		pulledTopics: map[groupTopic]time.Time{},
+		resets:       map[groupQueue]int64{},
+		locks:        map[string]map[remote.MessageQueue]lock{},
+		consumers:    map[string]*consumerGroup{},
+		producers:    map[string]members{},
+		meters:       map[meterKey]*meter{},
 	}
 }
 

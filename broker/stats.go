@@ -9,6 +9,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// pullSubscriptionLifetime is how long 5.5.1 takes a pull's own filter for a subscription of its group.
+const pullSubscriptionLifetime = 10 * time.Minute
+
+type groupTopic struct{ group, topic string }
+
 func (b *server) meter(name, key string) *meter {
 	return cmp.Or(b.meters[meterKey{name, key}], &meter{})
 }
@@ -54,7 +59,8 @@ func (b *server) consumeStats(c *call, h *remote.ConsumeStatsHeader) reply {
 	}
 	stats := remote.ConsumeStats{Queues: remote.QueueMap[remote.QueueProgress]{}}
 	for _, topic := range topics {
-		if live != nil && len(live.subscriptions) > 0 && live.subscriptions[topic].Topic == "" {
+		pulled := time.Since(b.pulledTopics[groupTopic{h.Group, topic}]) < pullSubscriptionLifetime
+		if live != nil && len(live.subscriptions) > 0 && live.subscriptions[topic].Topic == "" && !pulled {
 			continue
 		}
 		for id := range b.topics[topic].ReadQueues {
@@ -129,7 +135,7 @@ func (b *server) runtimeInfo(*call) reply {
 		"getMissTps":               rates(statMisses),
 		"getTotalTps":              rates(statHits, statMisses),
 
-		byVersion(b.config.Version, "getTransferredTps", "getTransferedTps"): rates(statBrokerGets), //nolint:misspell // RocketMQ's spelling
+		byVersion(b.config.Version, "getTransferredTps", "getTransferedTps"): rates(statBrokerGets),
 	}
 	sinceMidnight := now.Sub(time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, now.Location()))
 	for prefix, m := range map[string]*meter{"msgPutTotal": counter(statBrokerPuts), "msgGetTotal": counter(statBrokerGets)} {

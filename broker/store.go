@@ -115,13 +115,12 @@ func (s *store) dropOldest() {
 	}
 }
 
-func (s *store) dropNewest() *entry {
+func (s *store) dropNewest() {
 	e := s.log[len(s.log)-1]
 	s.log, s.end = s.log[:len(s.log)-1], e.offset
 	if q := s.peek(e.queue.topic, e.queue.id); q.at(q.max()-1) == e {
 		q.entries = q.entries[:len(q.entries)-1]
 	}
-	return e
 }
 
 // dropTopic removes a topic's queues. Its records stay in the log.

@@ -26,7 +26,7 @@ func (b *server) parkHalf(r *remote.Record) {
 func (b *server) awaitVerdict(half *entry) {
 	if len(b.undecided) == 0 { // the scans kept their rhythm while there was nothing to do
 		interval := b.config.TransactionCheckInterval
-		b.lastCheck = b.lastCheck.Add(time.Since(b.lastCheck) / interval * interval)
+		b.lastCheck = b.lastCheck.Add(time.Since(b.lastCheck).Truncate(interval))
 		b.wakeBy(b.lastCheck.Add(interval))
 	}
 	b.undecided[half.offset] = half

@@ -11,16 +11,23 @@ import (
 	"syscall"
 )
 
-const firstFreePort = 32768
+// Listeners and dialers take their ports from ranges of their own, and listeners
+// leave gaps, so that the port of one that has closed stays free for it.
+const (
+	firstListenPort = 20000
+	listenPortStep  = 10
+	firstDialPort   = 32768
+)
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // Network is a set of listeners that reach each other and nothing else. The
 // zero value is ready to use.
 type Network struct {
-	mu        sync.Mutex
-	listeners map[netip.AddrPort]*listener
-	portsUsed int
+	mu             sync.Mutex
+	listeners      map[netip.AddrPort]*listener
+	lastListenPort uint16
+	dials          uint16
 }
 
 // Listen listens on an "ip:port" address. Port 0 picks a free one.
@@ -31,8 +38,9 @@ func (n *Network) Listen(addr string) (net.Listener, error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if at.Port() == 0 {
-		at = n.freeAddr(at.Addr())
+	for anyPort := at.Port() == 0; at.Port() == 0 || anyPort && n.listeners[at] != nil; {
+		n.lastListenPort += listenPortStep
+		at = netip.AddrPortFrom(at.Addr(), firstListenPort+n.lastListenPort)
 	}
 	if n.listeners[at] != nil {
 		return nil, &net.OpError{Op: "listen", Net: "tcp", Addr: net.TCPAddrFromAddrPort(at), Err: syscall.EADDRINUSE}
@@ -43,15 +51,6 @@ func (n *Network) Listen(addr string) (net.Listener, error) {
 	l := &listener{network: n, addr: at, changed: sync.NewCond(&n.mu)}
 	n.listeners[at] = l
 	return l, nil
-}
-
-func (n *Network) freeAddr(ip netip.Addr) netip.AddrPort {
-	n.portsUsed++
-	at := netip.AddrPortFrom(ip, uint16(firstFreePort+n.portsUsed%firstFreePort))
-	if n.listeners[at] != nil {
-		return n.freeAddr(ip)
-	}
-	return at
 }
 
 // Dial connects to a listener. As with TCP it does not wait for Accept.
@@ -69,7 +68,8 @@ func (n *Network) Dial(ctx context.Context, network, addr string) (net.Conn, err
 	if l == nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Addr: net.TCPAddrFromAddrPort(at), Err: syscall.ECONNREFUSED}
 	}
-	from, up, down := n.freeAddr(loopback), newStream(), newStream()
+	n.dials++
+	from, up, down := netip.AddrPortFrom(loopback, firstDialPort|n.dials), newStream(), newStream()
 	l.backlog = append(l.backlog, &conn{in: up, out: down, local: at, remote: from})
 	l.changed.Signal()
 	return &conn{in: down, out: up, local: from, remote: at}, nil
