@@ -35,6 +35,9 @@ func Marshal(v any) []byte {
 	if err != nil {
 		panic("remote: " + err.Error()) // a type that is no body
 	}
+	if !bytes.Contains(body, []byte(`"{\"topic`)) { // far quicker than the pattern
+		return body
+	}
 	return quotedQueueKey.ReplaceAllFunc(body, func(match []byte) []byte {
 		var key string
 		_ = json.Unmarshal(match[1:len(match)-1], &key) // it was just encoded
