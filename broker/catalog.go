@@ -167,7 +167,7 @@ func (b *server) createTopic(_ *call, h *remote.CreateTopicHeader) reply {
 	}
 	topic := remote.TopicConfig{
 		Name: h.Topic, ReadQueues: h.ReadQueues, WriteQueues: h.WriteQueues,
-		Perm: h.Perm, FilterType: h.FilterType, SysFlag: h.SysFlag, Order: h.Order,
+		Perm: h.Perm, FilterType: h.FilterType, SysFlag: h.SysFlag, Order: h.Order && b.v5(),
 	}
 	if b.v5() {
 		topic.Attributes = map[string]string{}

@@ -184,6 +184,7 @@ func (c *client) answer(command remote.Command) {
 	}
 	response := *answer
 	if response.Version == 0 { // else it is a client's answer, relayed
+		// 4.9.7 mirrors the request's encoding, except where a handler has chosen JSON.
 		response.Encoding = byVersion(cluster.config.Version, remote.JSON, max(command.Encoding, response.Encoding))
 	}
 	if err := c.conn.Reply(c.ctx, command, response, forever); errors.Is(err, remote.ErrFrameTooLarge) {

@@ -214,6 +214,8 @@ func TestRatesCoverTheLastMinute(t *testing.T) {
 		equal(t, "minute", stats.Minute, remote.StatsSpan{Sum: 60, TPS: 1})
 		equal(t, "hour", stats.Hour.Sum, 120)
 		equal(t, "consume TPS", body[remote.ConsumeStats](t, p.call(remote.GetConsumeStats, remote.ConsumeStatsHeader{Group: group, Topic: topic}, nil)).TPS, 0.5)
+		p.commit(100)
+		equal(t, "lag of all groups", body[struct{ TotalDiff int }](t, p.call(remote.GetAllConsumeStats, nil, nil)).TotalDiff, 20)
 		table := body[remote.RuntimeInfo](t, p.call(remote.GetBrokerRuntimeInfo, nil, nil)).Table
 		equal(t, "putTps", table["putTps"], "1.00 1.00 0.20")
 		equal(t, "read", table["msgGetTotalTodayNow"], "30")

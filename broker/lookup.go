@@ -40,6 +40,8 @@ func (b *server) queryMessages(c *call, h *remote.QueryMessageHeader) reply {
 	response := ok(index)
 	if response.Body = joinRecords(found); len(found) == 0 {
 		response.Code, response.Remark = remote.QueryNotFound, "can not find message, maybe time range not correct"
+	} else {
+		response.Encoding = remote.JSON
 	}
 	return response
 }
@@ -63,5 +65,5 @@ func (b *server) viewMessage(_ *call, h *remote.ViewMessageHeader) reply {
 	if b.v5() && h.Topic != "" && h.Topic != topic {
 		return fail(remote.NoPermission, "The topic does not match the message")
 	}
-	return &remote.Command{Body: slices.Clone(e.data)}
+	return &remote.Command{Encoding: remote.JSON, Body: slices.Clone(e.data)}
 }

@@ -89,6 +89,10 @@ func (s *nameServer) handle(c *call) reply {
 		return s.clusterInfo()
 	case remote.GetTopicList:
 		return okBody(remote.TopicList{Topics: sortedKeys(s.queues)})
+	case remote.GetKVConfig: // nothing can be put there, but the Java tools look and clean up
+		return fail(remote.QueryNotFound, "No config item")
+	case remote.DeleteKVConfig:
+		return ok(nil)
 	case remote.GetClusterTopics:
 		if c.Fields.Get("cluster") != s.cluster.config.ClusterName {
 			return okBody(remote.TopicList{Topics: []string{}})

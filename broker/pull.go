@@ -43,7 +43,7 @@ func (b *server) pull(c *call, h *remote.PullHeader) reply {
 		}
 		b.pullOffsets[key] = result.NextOffset
 		if !first || result.code != remote.PullNotFound || h.SysFlag&remote.PullSuspend == 0 {
-			return b.pullReply(h, &result)
+			return b.pullReply(h, &result, !first)
 		}
 		if !b.holdPull(c, key.queueKey, h.QueueOffset, matches, deadline) {
 			return nil
@@ -142,8 +142,11 @@ func (b *server) suggestReplica(result *pullResult, group remote.GroupConfig, of
 	}
 }
 
-func (b *server) pullReply(h *remote.PullHeader, result *pullResult) reply {
+func (b *server) pullReply(h *remote.PullHeader, result *pullResult, wasHeld bool) reply {
 	response := ok(&result.PullReply)
+	if wasHeld {
+		response.Encoding = remote.JSON
+	}
 	response.Code, response.Remark = result.code, result.status
 	if len(result.entries) > 0 {
 		response.Body = joinRecords(result.entries)

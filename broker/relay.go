@@ -41,10 +41,13 @@ func (b *server) sendReply(c *call, h *remote.SendHeader) reply {
 
 	response := fail(remote.SystemError, "push reply message to %s fail", requesterID)
 	if requester != nil {
-		now := time.Now().UnixMilli()
+		now, attempts := time.Now().UnixMilli(), &h.ReconsumeTimes
+		if !b.v5() && c.Fields.Get("j")+c.Fields.Get("reconsumeTimes") == "" {
+			attempts = nil
+		}
 		answer, err := c.ask(requester, remote.Command{Code: remote.PushReplyMessage, Body: c.Body, Header: remote.PushReplyHeader{
 			ProducerGroup: h.ProducerGroup, Topic: h.Topic, DefaultTopic: h.DefaultTopic, DefaultTopicQueues: h.DefaultTopicQueues,
-			QueueID: h.QueueID, SysFlag: h.SysFlag, BornTimestamp: h.BornTimestamp, Flag: h.Flag, ReconsumeTimes: &h.ReconsumeTimes,
+			QueueID: h.QueueID, SysFlag: h.SysFlag, BornTimestamp: h.BornTimestamp, Flag: h.Flag, ReconsumeTimes: attempts,
 			Properties: r.Properties.With(remote.PropPushReplyTime, strconv.FormatInt(now, 10)),
 			BornHost:   c.client.addr.String(), StoreHost: b.addr.String(), StoreTimestamp: now,
 		}}, relayTimeout)

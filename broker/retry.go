@@ -76,7 +76,9 @@ func (b *server) divertExhausted(r *remote.Record, h *remote.SendHeader) reply {
 	limit := retryLimit(h.MaxReconsumeTimes, group)
 	if byVersion(b.config.Version, r.ReconsumeTimes > limit || b.holdsLock(name), r.ReconsumeTimes >= limit) {
 		b.deadLetter(r, name)
-		r.Properties = r.Properties.With(remote.PropDelayLevel, "-1")
+		if b.v5() {
+			r.Properties = r.Properties.With(remote.PropDelayLevel, "-1")
+		}
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func (b *server) putSingle(r *remote.Record, h *remote.SendHeader, result *remot
 			r.Properties = r.Properties.With(remote.PropUniqueID, result.TransactionID)
 		}
 		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, "true")
-	} else {
+	} else if !isHalfMessage(r) && intProperty(r.Properties, remote.PropDelayLevel) <= 0 {
 		r.Properties = r.Properties.With(remote.PropWait, "")
 	}
 
@@ -121,7 +121,7 @@ func (b *server) putSingle(r *remote.Record, h *remote.SendHeader, result *remot
 
 func (b *server) putBatch(header remote.Record) ([]*entry, reply) {
 	switch {
-	case names.IsRetry(header.Topic):
+	case b.v5() && names.IsRetry(header.Topic):
 		return nil, fail(remote.MessageIllegal, "batch request does not support retry group %s", header.Topic)
 	case header.SysFlag&remote.SysTransactionMask != 0 || intProperty(header.Properties, remote.PropDelayLevel) > 0:
 		return nil, fail(remote.MessageIllegal, "a batch can be neither delayed nor transactional")

@@ -211,6 +211,7 @@ var handlers = map[int]func(*server, *call) reply{
 	remote.ViewBrokerStats:      withHeader((*server).brokerStats),
 	remote.GetTopicStats:        withHeader((*server).topicStats),
 	remote.GetConsumeStats:      withHeader((*server).consumeStats),
+	remote.GetAllConsumeStats:   (*server).allConsumeStats,
 	remote.GetTopicConsumers:    withHeader((*server).topicConsumers),
 
 	remote.InvokeResetOffset:    withHeader((*server).resetOffsets),

@@ -49,7 +49,6 @@ func (b *server) committedTopics(group string) []string {
 	return sortedKeys(topics)
 }
 
-// consumeStats shows an offset that was never committed as 0.
 func (b *server) consumeStats(c *call, h *remote.ConsumeStatsHeader) reply {
 	topics, live := []string{h.Topic}, b.consumers[h.Group]
 	if list := c.Fields.Get("topicList"); list != "" && b.v5() {
@@ -57,23 +56,46 @@ func (b *server) consumeStats(c *call, h *remote.ConsumeStatsHeader) reply {
 	} else if h.Topic == "" {
 		topics = b.committedTopics(h.Group)
 	}
+	return okBody(b.groupStats(h.Group, topics, live))
+}
+
+func (b *server) allConsumeStats(*call) reply {
+	var all struct {
+		Groups remote.List[map[string]remote.List[remote.ConsumeStats]] `json:"consumeStatsList"`
+		Addr   string                                                   `json:"brokerAddr"`
+		Lag    int64                                                    `json:"totalDiff"`
+	}
+	all.Addr = b.addr.String()
+	for _, group := range sortedKeys(b.groups) {
+		stats := b.groupStats(group, b.committedTopics(group), b.consumers[group])
+		for _, q := range stats.Queues {
+			all.Lag += q.BrokerOffset - q.ConsumerOffset
+		}
+		all.Groups = append(all.Groups, map[string]remote.List[remote.ConsumeStats]{group: {stats}})
+	}
+	return okBody(all)
+}
+
+// groupStats shows an offset that was never committed as 0, and leaves out the
+// topics that a live group does not subscribe to.
+func (b *server) groupStats(group string, topics []string, live *consumerGroup) remote.ConsumeStats {
 	stats := remote.ConsumeStats{Queues: remote.QueueMap[remote.QueueProgress]{}}
 	for _, topic := range topics {
-		pulled := time.Since(b.pulledTopics[groupTopic{h.Group, topic}]) < pullSubscriptionLifetime
+		pulled := time.Since(b.pulledTopics[groupTopic{group, topic}]) < pullSubscriptionLifetime
 		if live != nil && len(live.subscriptions) > 0 && live.subscriptions[topic].Topic == "" && !pulled {
 			continue
 		}
 		for id := range b.topics[topic].ReadQueues {
-			q, key := b.store.peek(topic, id), groupQueue{h.Group, queueKey{topic, id}}
+			q, key := b.store.peek(topic, id), groupQueue{group, queueKey{topic, id}}
 			committed := max(b.offsets[key], 0)
 			stats.Queues[b.messageQueue(topic, id)] = remote.QueueProgress{
 				BrokerOffset: q.max(), ConsumerOffset: committed, LastTimestamp: q.storeTime(committed-1, 0),
 				PullOffset: byVersion(b.config.Version, max(committed, b.pullOffsets[key]), 0),
 			}
 		}
-		stats.TPS += b.meter(statGroupGets, topic+"@"+h.Group).over(time.Minute).TPS
+		stats.TPS += b.meter(statGroupGets, topic+"@"+group).over(time.Minute).TPS
 	}
-	return okBody(stats)
+	return stats
 }
 
 func (b *server) topicConsumers(_ *call, h *remote.TopicHeader) reply {

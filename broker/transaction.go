@@ -126,7 +126,9 @@ func (b *server) askVerdict(half *entry) {
 	id, offsetID := r.Properties.Get(remote.PropUniqueID), string(remote.AppendOffsetID(nil, b.addr, half.offset))
 	header := remote.CheckTransactionHeader{
 		QueueOffset: half.queueOffset, CommitLogOffset: half.offset, MsgID: id, TransactionID: id, OffsetID: offsetID,
-		Topic: byVersion(b.config.Version, halfTopic, ""), Broker: b.config.BrokerName,
+	}
+	if b.v5() {
+		header.Topic, header.Broker = halfTopic, b.config.BrokerName
 	}
 	r.Properties = r.Properties.With(remote.PropWait, "false")
 	for producer := range b.producers[r.Properties.Get(remote.PropProducerGroup)] {

@@ -39,6 +39,7 @@ const (
 	GetTopicConsumers    = 300 // TopicHeader; answered by GroupList
 	SendMessageV2        = 310 // SendHeader; answered by SendReply
 	ViewBrokerStats      = 315 // BrokerStatsHeader; answered by BrokerStats
+	GetAllConsumeStats   = 317 // answered by the ConsumeStats of each group and topic
 	SendBatchMessage     = 320 // SendHeader and batch entries; answered by SendReply
 	SendReplyMessage     = 324 // SendHeaderV1
 	SendReplyMessageV2   = 325 // SendHeader
@@ -51,6 +52,8 @@ const (
 
 // Request codes, from a client to a name server.
 const (
+	GetKVConfig          = 101 // the fields "namespace" and "key"
+	DeleteKVConfig       = 102 // the same
 	GetRoute             = 105 // TopicHeader; answered by TopicRoute
 	GetClusterInfo       = 106 // answered by ClusterInfo
 	GetTopicList         = 206 // answered by TopicList
