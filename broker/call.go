@@ -33,6 +33,11 @@ func exception(cause any) reply {
 	return response
 }
 
+// rejected is a 5.5.1 slave's answer to work that it does not do.
+func rejected() reply {
+	return fail(remote.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while")
+}
+
 func notSupported(code int) reply {
 	response := fail(remote.NotSupported, " request type %d not supported", code)
 	response.Encoding = remote.JSON

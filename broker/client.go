@@ -21,7 +21,7 @@ const (
 
 	// A node stops reading from a client whose unanswered requests weigh this much.
 	maxRequestBytes = 128 << 20
-	requestWeight   = 8 << 10
+	requestWeight   = 16 << 10
 
 	// A node stops serving a client that has left this much of its replies unread.
 	maxUnreadBytes = 8 << 20

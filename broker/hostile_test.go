@@ -49,8 +49,8 @@ func TestClientThatNeverReadsIsStalledAloneAndThenDropped(t *testing.T) {
 	bubble(t, broker.Config{}, func(t *testing.T, cluster *broker.Cluster, p *peer) {
 		p.send(strings.Repeat("x", 1<<20))
 
-		// The replies would take 30 GiB.
-		flood := bytes.Repeat(frame(t, remote.Command{Code: remote.PullMessage, Header: pullHeader(topic, 0)}), 30_000)
+		// The replies would take 12 GiB.
+		flood := bytes.Repeat(frame(t, remote.Command{Code: remote.PullMessage, Header: pullHeader(topic, 0)}), 12_000)
 		hostile, written := socket(t, cluster, cluster.Addr("broker-a")), make(chan error, 1)
 		go func() {
 			_, err := hostile.Write(flood)

@@ -27,7 +27,7 @@ type pullResult struct {
 
 func (b *server) pull(c *call, h *remote.PullHeader) reply {
 	if b.master != nil && b.v5() && !b.config.SlaveReadEnable {
-		return fail(remote.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while")
+		return rejected()
 	}
 	key := groupQueue{h.Group, queueKey{h.Topic, h.QueueID}}
 	deadline := time.Now().Add(time.Duration(min(h.SuspendMillis, maxIdle.Milliseconds())) * time.Millisecond)

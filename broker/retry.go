@@ -19,6 +19,9 @@ func retryLimit(requested *int, group remote.GroupConfig) int {
 
 // sendBack copies a stored message to its group's retry or dead-letter topic.
 func (b *server) sendBack(_ *call, h *remote.SendBackHeader) reply {
+	if b.master != nil && b.v5() {
+		return rejected()
+	}
 	group, exists := b.findGroup(h.Group)
 	if !exists {
 		return noSuchGroup(h.Group)

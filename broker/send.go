@@ -20,7 +20,7 @@ func (b *server) sendV1(c *call, h *remote.SendHeaderV1) reply {
 
 func (b *server) send(c *call, h *remote.SendHeader) reply {
 	if b.master != nil && b.v5() {
-		return fail(remote.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while")
+		return rejected()
 	}
 	if b.v5() && len(c.Body) == 0 {
 		return exception("java.lang.NullPointerException: the body is empty")
