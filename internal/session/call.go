@@ -113,8 +113,15 @@ func (s *Session) KnownVersion(addr string) int {
 }
 
 // Ping sends the broker at addr a request that changes nothing. Any response,
-// a denial too, shows that it answers and carries its version.
+// a denial too, shows that it answers and carries its version. Only a producer's
+// denial says something of its credentials: with ACL, RocketMQ 5.5 denies every
+// heartbeat that names no group.
 func (s *Session) Ping(ctx context.Context, addr string, timeout time.Duration) (remote.Command, error) {
-	empty := remote.HeartbeatData{ClientID: s.Config.ClientID}
-	return s.Exchange(ctx, addr, remote.Command{Code: remote.Heartbeat, Body: remote.Marshal(empty)}, timeout)
+	heartbeat := remote.HeartbeatData{ClientID: s.Config.ClientID}
+	s.mu.RLock()
+	if m := s.membership; m != nil && m.leave.ProducerGroup != "" {
+		heartbeat.Producers = []remote.ProducerData{{Group: m.leave.ProducerGroup}}
+	}
+	s.mu.RUnlock()
+	return s.Exchange(ctx, addr, remote.Command{Code: remote.Heartbeat, Body: remote.Marshal(heartbeat)}, timeout)
 }
