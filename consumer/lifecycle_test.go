@@ -18,7 +18,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 )
 
-func check(t testing.TB, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -34,10 +34,10 @@ func configFor(cluster *brokertest.Cluster) consumer.PushConfig {
 func started(t testing.TB, config consumer.PushConfig, handler consumer.Handler) *consumer.Push {
 	t.Helper()
 	c, err := consumer.NewPush(config)
-	check(t, err)
-	check(t, c.Subscribe("orders", consumer.Tags(), handler))
-	check(t, c.Start(t.Context()))
-	t.Cleanup(func() { check(t, c.Shutdown(context.Background())) })
+	must(t, err)
+	must(t, c.Subscribe("orders", consumer.Tags(), handler))
+	must(t, c.Start(t.Context()))
+	t.Cleanup(func() { must(t, c.Shutdown(context.Background())) })
 	return c
 }
 
@@ -55,12 +55,12 @@ func TestNoGoroutineOutlivesShutdownOrAFailedStart(t *testing.T) {
 		})
 		cluster.Seed("orders", "next")
 		<-handled
-		check(t, c.Shutdown(t.Context()))
+		must(t, c.Shutdown(t.Context()))
 	}
 
 	failing, err := consumer.NewPull(consumer.PullConfig{ClientConfig: cluster.ClientConfig(), Group: "audit", RequireTopics: true})
-	check(t, err)
-	check(t, failing.Subscribe("missing", consumer.Tags()))
+	must(t, err)
+	must(t, failing.Subscribe("missing", consumer.Tags()))
 	if err := failing.Start(t.Context()); !errors.Is(err, rocketmq.ErrTopicNotFound) {
 		t.Errorf("Start returned %v", err)
 	}
@@ -71,7 +71,7 @@ func TestDefaultsTakeAMessageThroughSixteenRetriesToTheDeadLetterQueue(t *testin
 	synctest.Test(t, func(t *testing.T) {
 		cluster := brokertest.Start(t, broker.Config{InMemory: true})
 		cluster.Timeout = 5 * time.Hour
-		check(t, cluster.CreateTopic("orders", 1))
+		must(t, cluster.CreateTopic("orders", 1))
 		cluster.Seed("orders", "poison")
 		attempts := make(chan time.Time, 20)
 		started(t, configFor(cluster), func(context.Context, *rocketmq.Delivery) error {
@@ -116,7 +116,7 @@ func TestShutdownTakesFiveSecondsAtMostOnAFrozenCluster(t *testing.T) {
 			return nil
 		})
 		<-running
-		check(t, cluster.Freeze("broker-a"))
+		must(t, cluster.Freeze("broker-a"))
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		start := time.Now()
@@ -131,7 +131,7 @@ func TestBroadcastMembersOnOneHostEachFindTheirFileAgain(t *testing.T) {
 	t.Setenv("USERPROFILE", t.TempDir())
 	synctest.Test(t, func(t *testing.T) {
 		cluster := brokertest.Start(t, broker.Config{InMemory: true})
-		check(t, cluster.CreateTopic("orders", 1))
+		must(t, cluster.CreateTopic("orders", 1))
 		got := map[string][]string{}
 		bodies := make(chan [2]string, 100)
 		start := func(name, clientID string) *consumer.Push {
@@ -151,9 +151,9 @@ func TestBroadcastMembersOnOneHostEachFindTheirFileAgain(t *testing.T) {
 		start("steady", "")
 		unnamed, named := start("unnamed", ""), start("named", "../pod/7")
 		deliver("1")
-		check(t, unnamed.Shutdown(t.Context()))
+		must(t, unnamed.Shutdown(t.Context()))
 		deliver("2")
-		check(t, named.Shutdown(t.Context()))
+		must(t, named.Shutdown(t.Context()))
 		deliver("3")
 		start("named", "../pod/7")
 		start("unnamed", "")
