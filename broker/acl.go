@@ -122,7 +122,10 @@ func needsV5(r *Request) []need {
 	both := func(anyOf Rights) []need { return []need{onTopic(topic, anyOf), onGroup(group, anyOf)} }
 	switch r.Code {
 	case remote.SendMessage, remote.SendMessageV2, remote.SendBatchMessage:
-		return sendNeeds(topic)
+		if names.IsRetry(topic) {
+			return both(Sub)
+		}
+		return both(Pub)
 	case remote.EndTransaction, remote.RecallMessage, remote.SendReplyMessage, remote.SendReplyMessageV2:
 		return []need{onPlainTopic(topic, Pub)}
 	case remote.QueryMessage:
@@ -171,7 +174,10 @@ func needsV5(r *Request) []need {
 func needsV4(r *Request) []need {
 	switch r.Code {
 	case remote.SendMessage, remote.SendMessageV2:
-		return sendNeeds(r.Topic())
+		if names.IsRetry(r.Topic()) {
+			return []need{onGroup(r.Fields.Get("a"), Sub)} // the sender's group, and only in the short header
+		}
+		return []need{onTopic(r.Topic(), Pub)}
 	case remote.PullMessage, remote.SendMessageBack, remote.QueryMessage, remote.UnregisterClient, remote.GetConsumerList, remote.UpdateConsumerOffset:
 		return []need{onTopic(r.Topic(), Sub), onGroup(r.Fields.Get("consumerGroup")+r.Fields.Get("group"), Sub)}
 	case remote.Heartbeat:
@@ -180,13 +186,6 @@ func needsV4(r *Request) []need {
 		return []need{needAdmin}
 	}
 	return nil
-}
-
-func sendNeeds(topic string) []need {
-	if names.IsRetry(topic) {
-		return []need{onTopic(topic, Sub)}
-	}
-	return []need{onTopic(topic, Pub)}
 }
 
 func heartbeatNeeds(body []byte) (needs []need) {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -160,6 +161,9 @@ func (b *server) handle(c *call) reply {
 	if handler == nil || c.client.vip && (c.Code == remote.PullMessage || c.Code == remote.LitePullMessage) {
 		return notSupported(c.Code)
 	}
+	if b.master != nil && !b.v5() && slices.Contains(catalogChanges, c.Code) {
+		return fail(remote.SystemError, "Can't modify topic or subscription group from slave broker, please execute it from master broker.")
+	}
 	return handler(b, c)
 }
 
@@ -167,6 +171,8 @@ func (b *server) handle(c *call) reply {
 func (b *server) invalidParameter(format string, args ...any) reply {
 	return fail(byVersion(b.config.Version, remote.InvalidParameter, remote.SystemError), format, args...)
 }
+
+var catalogChanges = []int{remote.CreateTopic, remote.DeleteTopicInBroker, remote.CreateGroup, remote.DeleteGroup}
 
 var handlers = map[int]func(*server, *call) reply{
 	remote.SendMessage:        withHeader((*server).sendV1),
