@@ -30,7 +30,7 @@ func TestEveryExamplePrintsWhatItStates(t *testing.T) {
 		t.Skip("there are no example programs")
 	}
 	binaries := t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", binaries, "./...").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binaries, "./...").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	noticeSourceChanges(t)

@@ -28,7 +28,7 @@ func buildProgram(t *testing.T, dir string) builtProgram {
 		t.Fatal(err)
 	}
 	binary := filepath.Join(t.TempDir(), "program.exe")
-	if out, err := exec.Command("go", "build", "-o", binary, dir).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, dir).CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	return builtProgram(binary)
