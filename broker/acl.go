@@ -105,6 +105,8 @@ func (b *server) authorize(c *call) reply {
 		return deny(byVersion(b.config.Version, "User:%s is not found.", "No acl config for %s"), key)
 	case !hmac.Equal([]byte(c.Fields.Get(remote.FieldSignature)), []byte(remote.Signature(user.SecretKey, signed, c.Body))):
 		return deny(byVersion(b.config.Version, "check signature failed for User:%s.", "Check signature failed for accessKey=%s"), key)
+	case b.v5() && c.Code == remote.Heartbeat && namesNoGroup(c.Body): // even from an admin
+		return deny("authorization context is empty.")
 	case user.Admin:
 		return nil
 	}
@@ -186,6 +188,11 @@ func needsV4(r *Request) []need {
 		return []need{needAdmin}
 	}
 	return nil
+}
+
+func namesNoGroup(body []byte) bool {
+	var heartbeat remote.HeartbeatData
+	return remote.Unmarshal(body, &heartbeat) == nil && len(heartbeat.Producers)+len(heartbeat.Consumers) == 0
 }
 
 func heartbeatNeeds(body []byte) (needs []need) {
