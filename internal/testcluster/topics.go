@@ -3,7 +3,7 @@ package testcluster
 import (
 	"maps"
 	"slices"
-	"strconv"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -109,22 +109,25 @@ func (c *Cluster) Read(topic string) []remote.Record {
 	return records
 }
 
-// awaitDispatch waits for acknowledged messages to reach their queues, which on a real broker takes a moment.
+// awaitDispatch waits for acknowledged messages to reach their queues, which on a real broker takes a
+// moment. The log is dispatched in order, so it follows them with a marker. The broker's runtime
+// information would tell too, but 5.x walks its whole timer wheel to write that.
 func (c *Cluster) awaitDispatch(broker string) {
 	c.t.Helper()
 	if !c.IsReal() {
 		return
 	}
+	topic := broker // each broker has a topic of its own name
+	var marker remote.SendReply
+	c.Eventually(broker+" to store a marker", func() bool {
+		return c.Call(broker, remote.Command{Code: remote.SendMessageV2, Body: []byte("marker"), Header: remote.SendHeader{
+			ProducerGroup: "marker", Topic: topic, DefaultTopic: "TBW102", BornTimestamp: time.Now().UnixMilli(), Properties: "WAIT\x01false",
+		}}).Fields.Decode(&marker) == nil
+	})
 	c.Eventually(broker+" to dispatch its log", func() bool {
-		response := c.Call(broker, remote.Command{Code: remote.GetBrokerRuntimeInfo})
-		if response.Code == remote.SystemError {
-			return false // 4.x throws until it has sampled its counters, a second after its start
-		}
-		var info remote.RuntimeInfo
-		c.accept(broker, response, &info)
-		behind, err := strconv.Atoi(info.Table["dispatchBehindBytes"])
-		c.check(err)
-		return behind <= 0
+		var end remote.OffsetReply
+		c.check(c.ask(broker, remote.Command{Code: remote.GetMaxOffset, Header: remote.QueueHeader{Topic: topic}}, nil).Fields.Decode(&end))
+		return end.Offset > marker.QueueOffset
 	})
 }
 
