@@ -203,8 +203,10 @@ func TestSendAsyncStaysWithinItsLimitWhileTheBrokerIsStalled(t *testing.T) {
 				t.Fatalf("message %d had %d callbacks", i, n)
 			}
 		}
-		t.Logf("%d sends, %d of unknown outcome; at most %d awaited their callback; the heap grew by %.1f MiB at most",
-			total, unknown.Load(), mostPending, float64(peakHeap)/(1<<20))
+		t.Logf("%d sends, %d of unknown outcome; at most %d awaited their callback", total, unknown.Load(), mostPending)
+		if sendLong() {
+			t.Logf("the live heap grew by %.1f MiB at most", float64(peakHeap)/(1<<20))
+		}
 		// A message's room is freed just before its callback, so up to two budgets can await one.
 		if mostPending*bodySize > 2*int64(limit) || peakHeap > int64(limit) {
 			t.Errorf("that is over the limit of %d bytes", limit)
