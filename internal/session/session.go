@@ -158,10 +158,16 @@ func withDefaults(cc rocketmq.ClientConfig) rocketmq.ClientConfig {
 	if cc.Dial == nil {
 		cc.Dial = new(net.Dialer).DialContext
 	}
-	if cc.Logger == nil {
-		cc.Logger = slog.New(logrusslog.NewHandler(logrus.StandardLogger(), nil))
-	}
+	cc.Logger = LoggerOrDefault(cc.Logger)
 	return cc
+}
+
+// LoggerOrDefault returns log, or logrus's standard logger for nil.
+func LoggerOrDefault(log *slog.Logger) *slog.Logger {
+	if log == nil {
+		return slog.New(logrusslog.NewHandler(logrus.StandardLogger(), nil))
+	}
+	return log
 }
 
 // Go runs task in a goroutine that Close waits for. Its context ends at Close,
