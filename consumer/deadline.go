@@ -11,6 +11,7 @@ import (
 type deadlineContext struct {
 	parent   context.Context
 	deadline time.Time
+	order    Order // for OrderOf
 
 	mu     sync.Mutex
 	real   context.Context
@@ -25,6 +26,9 @@ func (c *deadlineContext) Err() error                  { return c.realize().Err(
 // Value goes through the real context once there is one, which is how package
 // context links a child to it without a goroutine.
 func (c *deadlineContext) Value(key any) any {
+	if key == (orderKey{}) {
+		return c.order
+	}
 	c.mu.Lock()
 	source := c.real
 	c.mu.Unlock()

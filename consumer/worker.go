@@ -100,7 +100,7 @@ func (w *worker) reportOverdue() {
 
 // call runs the hooks and the handler under the delivery's deadline. A panic is a failure.
 func (p *pool) call(parent context.Context, start time.Time, sub *subscription, deliveries []*rocketmq.Delivery) (err error) {
-	deadline := &deadlineContext{parent: parent, deadline: start.Add(p.config.ConsumeTimeout)}
+	deadline := &deadlineContext{parent: parent, deadline: start.Add(p.config.ConsumeTimeout), order: p.config.Order}
 	defer deadline.end()
 	ctx, done := p.runConsumeHooks(deadline, deliveries)
 	first := deliveries[0]
