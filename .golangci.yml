@@ -101,6 +101,7 @@ linters:
             - "${base-path}/consumer/**"
             - "${base-path}/admin/**"
             - "!${base-path}/internal/testcluster/**"
+            - "!${base-path}/internal/dbtest/**"
             - "!$test"
           list-mode: strict
           allow:
@@ -121,6 +122,7 @@ linters:
             - "${base-path}/producer/*.go"
             - "${base-path}/consumer/*.go"
             - "${base-path}/admin/*.go"
+            - "!${base-path}/internal/dbtest/**"
             - "!$test"
           list-mode: lax
           deny:
@@ -140,6 +142,7 @@ linters:
             - "${base-path}/admin/**"
             - "${base-path}/otelrocketmq/**"
             - "!${base-path}/internal/testcluster/**"
+            - "!${base-path}/internal/dbtest/**"
             - "!$test"
           list-mode: lax
           deny:
@@ -172,6 +175,8 @@ linters:
               desc: for tests only
             - pkg: github.com/rocketmqgo/rocketmq-go/internal/realcluster
               desc: for tests and benchmarks only
+            - pkg: github.com/rocketmqgo/rocketmq-go/internal/dbtest
+              desc: for tests only
             - pkg: github.com/golang/mock
               desc: for tests only
 

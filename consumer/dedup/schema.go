@@ -1,0 +1,76 @@
+package dedup
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/sqldb"
+)
+
+// Dialect is a family of databases. The usual driver names, such as "pgx", serve too.
+type Dialect string
+
+// MySQL includes MariaDB.
+const (
+	PostgreSQL Dialect = "postgresql"
+	MySQL      Dialect = "mysql"
+	SQLite     Dialect = "sqlite"
+)
+
+// SchemaVersion is the version of the tables that this package reads and writes.
+const SchemaVersion = 1
+
+// ErrSchemaVersion matches the error for a database that lacks the tables, or has another version of them.
+var ErrSchemaVersion = sqldb.ErrVersion
+
+// SQLConfig sets up a [SQL] store. The zero value of a field means its default.
+type SQLConfig struct {
+	// Dialect is required.
+	Dialect Dialect
+
+	// Table holds the markers, of any number of groups. Groups of one name in
+	// different namespaces or clusters need a table each. It has up to 48
+	// letters, digits and underscores, and is put in lower case. Default: rocketmq_dedup.
+	Table string
+
+	// Retention is how long a marker is kept at least. A duplicate that comes
+	// later is handled again. Default: 7 days.
+	Retention time.Duration
+
+	// Isolation is the level of the handlers' transactions. Default: the database's.
+	Isolation sql.IsolationLevel
+
+	// Logger is told when old markers cannot be deleted. Default: logrus's standard logger.
+	Logger *slog.Logger
+}
+
+func (c SQLConfig) schema() (sqldb.Schema, error) {
+	table, err := sqldb.NewTable(string(c.Dialect), c.Table, "rocketmq_dedup")
+	return sqldb.Schema{
+		Table: table, Version: SchemaVersion, Columns: "marker, claim, expires_ms",
+		Statements: table.CreateTable(`
+  marker {hash} NOT NULL PRIMARY KEY,
+  claim BIGINT NOT NULL,
+  expires_ms BIGINT NOT NULL`, "_by_expiry", "expires_ms"),
+	}, err
+}
+
+// Schema returns the SQL that [Migrate] applies, for a migration tool.
+func Schema(config SQLConfig) (string, error) {
+	schema, err := config.schema()
+	if err != nil {
+		return "", err
+	}
+	return schema.Script(), nil
+}
+
+// Migrate creates the tables if they are missing. Every instance may call it at every start.
+func Migrate(ctx context.Context, db *sql.DB, config SQLConfig) error {
+	schema, err := config.schema()
+	if err != nil {
+		return err
+	}
+	return schema.Migrate(ctx, db)
+}

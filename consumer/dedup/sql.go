@@ -1,0 +1,170 @@
+package dedup
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/internal/sqldb"
+)
+
+// TxHandler processes a message in tx, which already holds the message's marker.
+// It must not end tx, and must return any error of a statement. After a deadlock
+// or a serialization failure it is called again, so it should have no other effects.
+type TxHandler func(ctx context.Context, tx *sql.Tx, d *rocketmq.Delivery) error
+
+// TxBatchHandler is a [TxHandler] for a batch.
+type TxBatchHandler func(ctx context.Context, tx *sql.Tx, batch []*rocketmq.Delivery) error
+
+// SQL keeps markers in a database. It is a [Store], but a handler that writes
+// to that database belongs in [SQL.Handler] or [SQL.BatchHandler]: under
+// [Middleware] it would wait for a second connection while its claim holds one.
+type SQL struct {
+	db        *sql.DB
+	table     sqldb.Table
+	retention time.Duration
+	options   sql.TxOptions
+	insertOne string
+
+	// writer is the turn to write on SQLite, and nil elsewhere. SQLite has one
+	// writer at a time and lets the others poll, which starves some of them.
+	writer chan struct{}
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// OpenSQL checks that db has the tables at [SchemaVersion], and starts to delete
+// expired markers in the background, until [SQL.Close].
+func OpenSQL(ctx context.Context, db *sql.DB, config SQLConfig) (*SQL, error) {
+	schema, err := config.schema()
+	if err != nil {
+		return nil, err
+	}
+	if config.Retention < 0 {
+		return nil, errNegativeRetention
+	}
+	if err := schema.Check(ctx, db); err != nil {
+		return nil, err
+	}
+	s := &SQL{
+		db: db, table: schema.Table, retention: cmp.Or(config.Retention, defaultRetention),
+		options: sql.TxOptions{Isolation: config.Isolation}, stopped: make(chan struct{}),
+	}
+	s.insertOne = s.insert(1)
+	if s.table.Dialect == sqldb.SQLite {
+		s.writer = make(chan struct{}, 1)
+	}
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go s.expire(ctx, session.LoggerOrDefault(config.Logger))
+	return s, nil
+}
+
+// Close stops the deletion of expired markers. It leaves the database open.
+func (s *SQL) Close() {
+	s.stop()
+	<-s.stopped
+}
+
+// Handler returns a handler that commits the work of handle together with the
+// message's marker, and skips a message that has one.
+func (s *SQL) Handler(key KeyFunc, handle TxHandler) consumer.Handler {
+	return single(s.BatchHandler(key, func(ctx context.Context, tx *sql.Tx, batch []*rocketmq.Delivery) error {
+		return failOne(handle(ctx, tx, batch[0]))
+	}))
+}
+
+// BatchHandler is [SQL.Handler] with one transaction for a batch. Handle gets
+// one copy of each message that is new, and is not called if there is none.
+//
+// If it fails some with a [consumer.BatchError], the transaction may hold half
+// of their work. So it is rolled back, and handle is called again in a new one
+// with the rest: in the ordered modes, those that are not behind a failed one.
+func (s *SQL) BatchHandler(key KeyFunc, handle TxBatchHandler) consumer.BatchHandler {
+	return func(ctx context.Context, deliveries []*rocketmq.Delivery) error {
+		b := newBatch(ctx, deliveries, key)
+		for open := b.open(); len(open) > 0; open = b.open() {
+			var failed failures
+			_ = sqldb.Retry(ctx, func() error { // its error is among the failures
+				failed = s.attempt(ctx, b, open, handle)
+				return failed.conflict()
+			})
+			if len(failed) == 0 {
+				break
+			}
+			b.fail(failed)
+		}
+		return b.result()
+	}
+}
+
+// attempt commits all of the open messages, or none.
+func (s *SQL) attempt(ctx context.Context, b *batch, open []Marker, handle TxBatchHandler) failures {
+	claim, err := s.claim(ctx, open)
+	if err != nil {
+		return failAll(open, fmt.Errorf("dedup: claiming markers: %w", err))
+	}
+	defer claim.Release()
+	done, failed := b.handle(ctx, claim, open, func(ctx context.Context, fresh []*rocketmq.Delivery) error {
+		return handle(ctx, claim.tx, fresh)
+	})
+	if len(failed) > 0 || len(done) == 0 {
+		return failed
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	if err := claim.Commit(ctx, done); err != nil {
+		return failAll(done, fmt.Errorf("dedup: committing: %w", err))
+	}
+	return nil
+}
+
+func (f failures) conflict() error {
+	for _, err := range f {
+		if sqldb.IsConflict(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *SQL) expire(ctx context.Context, log *slog.Logger) {
+	defer close(s.stopped)
+	for {
+		pause := min(max(s.retention/10, 10*time.Millisecond), time.Minute)
+		if more, err := s.expireSome(ctx); more {
+			pause = time.Millisecond
+		} else if err != nil && ctx.Err() == nil {
+			log.Warn("deleting expired dedup markers failed", "table", s.table.Name, "error", err)
+		}
+		if !backoff.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// expireSome deletes few markers, and by their keys, so that it holds up no handler for long.
+func (s *SQL) expireSome(ctx context.Context) (more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if err := s.takeTurn(ctx); err != nil {
+		return false, err
+	}
+	defer s.endTurn()
+	// As a subquery the time is a constant, which every database can look up in the index.
+	old, err := sqldb.Select(ctx, s.db, sqldb.Only[[]byte],
+		s.table.SQL("SELECT marker FROM {table} WHERE expires_ms < (SELECT {now}) ORDER BY expires_ms LIMIT ?"), sqldb.MaxList)
+	if err != nil || len(old) == 0 {
+		return false, err
+	}
+	in, args := sqldb.In(old)
+	_, err = sqldb.Exec(ctx, s.db, s.table.SQL("{delete} WHERE marker "+in+" AND expires_ms + 0 < {now}"), args...)
+	return err == nil && len(old) == sqldb.MaxList, err
+}

@@ -1,0 +1,93 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
+)
+
+// Querier is a *sql.DB or a *sql.Tx.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// IsConflict reports whether err is a deadlock, a serialization failure or a
+// busy SQLite file: the work lost a race, and may well succeed if done again.
+func IsConflict(err error) bool {
+	type stated interface {
+		error
+		SQLState() string
+	}
+	if err == nil {
+		return false
+	}
+	if e, ok := errors.AsType[stated](err); ok {
+		return e.SQLState() == "40001" || e.SQLState() == "40P01"
+	}
+	// The other drivers have no method for it, and we import none of them.
+	text := err.Error()
+	return strings.Contains(text, "Error 1213") || strings.Contains(text, "database is locked")
+}
+
+// Retry calls work again while it ends in a conflict, for a few seconds at most.
+func Retry(ctx context.Context, work func() error) error {
+	const tries = 16
+	pace := backoff.Backoff{Min: 2 * time.Millisecond, Max: 500 * time.Millisecond}
+	for try := 1; ; try++ {
+		if err := work(); !IsConflict(err) || try == tries || !pace.Wait(ctx) {
+			return err
+		}
+	}
+}
+
+// Transact runs work in a transaction, again after a conflict.
+func Transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+	return Retry(ctx, func() error {
+		tx, err := db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
+		if err := work(tx); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+}
+
+// Exec runs one statement by itself, again after a conflict, and returns how many rows it changed.
+func Exec(ctx context.Context, db *sql.DB, statement string, args ...any) (changed int64, err error) {
+	err = Retry(ctx, func() error {
+		result, err := db.ExecContext(ctx, statement, args...)
+		if err == nil {
+			changed, err = result.RowsAffected()
+		}
+		return err
+	})
+	return changed, err
+}
+
+// Select returns a value for each row of a query. Columns says where in it they go.
+func Select[T any](ctx context.Context, db Querier, columns func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	var row T
+	for targets := columns(&row); rows.Next(); all = append(all, row) {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+	}
+	return all, rows.Err()
+}
+
+// Only is Select's columns for a query that has one.
+func Only[T any](value *T) []any { return []any{value} }

@@ -1,0 +1,122 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/sqldb"
+)
+
+// ErrNotFound means that the outbox has no failed message with the given Seq.
+var ErrNotFound = errors.New("outbox: no such failed message")
+
+// Stats is the state of an outbox at one moment.
+type Stats struct {
+	Messages  int64         // all of them
+	Retrying  int64         // those that have failed and will be tried again
+	Parked    int64         // those that wait for Retry or Discard
+	OldestAge time.Duration // of any message; 0 if there is none
+}
+
+// Stats counts the messages. It reads the whole table.
+func (o *Outbox) Stats(ctx context.Context) (Stats, error) {
+	var s Stats
+	var age int64
+	err := o.db.QueryRowContext(ctx, o.table.SQL(`SELECT COUNT(*),
+		COUNT(CASE WHEN attempts > 0 AND parked = 0 THEN 1 END), COUNT(CASE WHEN parked = 1 THEN 1 END),
+		COALESCE({now} - MIN(created_ms), 0) FROM {table}`)).Scan(&s.Messages, &s.Retrying, &s.Parked, &age)
+	if err != nil {
+		return Stats{}, fmt.Errorf("outbox: counting messages: %w", err)
+	}
+	s.OldestAge = time.Duration(age) * time.Millisecond
+	return s, nil
+}
+
+// Failed is a message that could not be sent. The later messages of its sharding key wait behind it.
+type Failed struct {
+	Seq       int64             // names it to Retry and Discard
+	Message   *rocketmq.Message // only its Body, if the stored header cannot be read
+	Parked    bool              // the relay has given up on it
+	Attempts  int
+	LastError string
+	Enqueued  time.Time
+}
+
+// Failed lists up to limit failed messages, parked or not, whose Seq is above
+// after, oldest first. Start with 0, and go on from the last Seq.
+func (o *Outbox) Failed(ctx context.Context, after int64, limit int) ([]Failed, error) {
+	if limit < 1 {
+		return nil, invalid("limit", "it must be 1 or more")
+	}
+	type stored struct {
+		Failed
+		created                 int64
+		lastError, header, body []byte
+	}
+	rows, err := sqldb.Select(ctx, o.db,
+		func(s *stored) []any {
+			return []any{&s.Seq, &s.Parked, &s.Attempts, &s.created, &s.lastError, &s.header, &s.body}
+		},
+		o.table.SQL("SELECT seq, parked, attempts, created_ms, last_error, header, body FROM {table} WHERE seq > ? AND attempts > 0 ORDER BY seq LIMIT ?"),
+		after, limit)
+	if err != nil {
+		return nil, fmt.Errorf("outbox: listing failed messages: %w", err)
+	}
+	failed := make([]Failed, len(rows))
+	for i, s := range rows {
+		s.LastError, s.Enqueued = string(s.lastError), time.UnixMilli(s.created)
+		if s.Message, err = decodeMessage(s.header, s.body); err != nil {
+			s.Message = &rocketmq.Message{Body: s.body}
+		}
+		failed[i] = s.Failed
+	}
+	return failed, nil
+}
+
+const startAfresh = "UPDATE {table}{by key} SET parked = 0, due_ms = 0, attempts = 0, refusals = 0, last_error = NULL WHERE attempts > 0 AND seq "
+
+// Retry has the relay try a failed message again now, as if it were new.
+func (o *Outbox) Retry(ctx context.Context, seq int64) error {
+	return o.changeFailed(ctx, startAfresh+"= ?", seq)
+}
+
+// Discard deletes a failed message, which lets the rest of its sharding key go.
+// A broker may have stored it all the same, or may be about to.
+func (o *Outbox) Discard(ctx context.Context, seq int64) error {
+	return o.changeFailed(ctx, "{delete} WHERE attempts > 0 AND seq = ?", seq)
+}
+
+func (o *Outbox) changeFailed(ctx context.Context, template string, seq int64) error {
+	changed, err := sqldb.Exec(ctx, o.db, o.table.SQL(template), seq)
+	switch {
+	case err != nil:
+		return fmt.Errorf("outbox: changing message %d: %w", seq, err)
+	case changed == 0:
+		return fmt.Errorf("%w: %d", ErrNotFound, seq)
+	default:
+		return nil
+	}
+}
+
+// RetryParked is [Outbox.Retry] for every parked message. It returns how many it released.
+func (o *Outbox) RetryParked(ctx context.Context) (released int64, err error) {
+	for after := int64(0); ; {
+		seqs, err := sqldb.Select(ctx, o.db, sqldb.Only[int64],
+			o.table.SQL("SELECT seq FROM {table} WHERE seq > ? AND parked = 1 ORDER BY seq LIMIT ?"), after, sqldb.MaxList)
+		if err == nil && len(seqs) == 0 {
+			return released, nil
+		}
+		var changed int64
+		if err == nil {
+			in, args := sqldb.In(seqs)
+			changed, err = sqldb.Exec(ctx, o.db, o.table.SQL(startAfresh+in), args...)
+		}
+		if err != nil {
+			return released, fmt.Errorf("outbox: releasing parked messages: %w", err)
+		}
+		released, after = released+changed, seqs[len(seqs)-1]
+	}
+}
