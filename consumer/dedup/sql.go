@@ -164,7 +164,8 @@ func (s *SQL) expireSome(ctx context.Context) (more bool, err error) {
 	if err != nil || len(old) == 0 {
 		return false, err
 	}
-	in, args := sqldb.In(old)
-	_, err = sqldb.Exec(ctx, s.db, s.table.SQL("{delete} WHERE marker "+in+" AND expires_ms + 0 < {now}"), args...)
+	// Another instance may have deleted one meanwhile, and a handler written it anew.
+	statement, args := sqldb.Delete(s.table, "marker", old, "expires_ms + 0 < {now}")
+	_, err = sqldb.Exec(ctx, s.db, statement, args...)
 	return err == nil && len(old) == sqldb.MaxList, err
 }

@@ -114,8 +114,8 @@ func (c *sqlClaim) Commit(ctx context.Context, done []Marker) error {
 		unwanted = append(unwanted, []byte(marker))
 	}
 	for chunk := range slices.Chunk(unwanted, sqldb.MaxList) {
-		in, args := sqldb.In(chunk)
-		if _, err := c.tx.ExecContext(ctx, c.store.table.SQL("{delete} WHERE marker "+in), args...); err != nil {
+		statement, args := sqldb.Delete(c.store.table, "marker", chunk, sqldb.Always)
+		if _, err := c.tx.ExecContext(ctx, statement, args...); err != nil {
 			return err
 		}
 	}

@@ -281,6 +281,7 @@ func isolationLevelIsTheChosenOne(t *testing.T, db database) {
 
 func storeThatIsDownFailsTheMessage(t *testing.T, db database) {
 	l, log := newLedger(db), new(transcript)
+	l.store.Close() // its own expiry would log the same
 	db.openStore(dedup.SQLConfig{Retention: time.Millisecond, Logger: log.logger()})
 	handle := l.store.Handler(nil, func(context.Context, *sql.Tx, *rocketmq.Delivery) error {
 		t.Error("the handler ran without a marker")
@@ -300,6 +301,11 @@ func storeThatIsDownFailsTheMessage(t *testing.T, db database) {
 func oldMarkersExpire(t *testing.T, db database) {
 	l := newLedger(db)
 	check(t, l.store.Handler(nil, l.write)(t.Context(), delivery("kept")))
+	if db.dialect != SQLite.Dialect { // a handler that is still running is not in the way
+		running, err := l.store.Claim(t.Context(), []dedup.Marker{{0x80}})
+		check(t, err)
+		defer running.Release()
+	}
 	brief, handled := db.openStore(dedup.SQLConfig{Retention: moment}), 0
 	handle := brief.BatchHandler(nil, func(_ context.Context, _ *sql.Tx, batch []*rocketmq.Delivery) error {
 		handled += len(batch)

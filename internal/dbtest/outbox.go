@@ -255,15 +255,18 @@ func delayedMessagesWait(t *testing.T, db database) {
 func lateCommitIsNotLostAndHoldsUpNobody(t *testing.T, db database) {
 	db.needTwoWriters()
 	p, late := newPost(db), db.begin()
+	p.refusePoison()
 	p.save(orders("before", numbered(3))...)
+	p.save(order("", "poison"))
 	_, err := p.box.Enqueue(t.Context(), late, order("late", "x"))
 	check(t, err)
+	p.save(order("", "poison"))
 	p.save(orders("after", numbered(40))...)
-	p.relay(nil, outbox.RelayConfig{})
-	p.await(0, 0)
+	p.relay(nil, outbox.RelayConfig{MaxRefusals: 1})
+	p.await(2, 2)
 	equal(t, "messages before the late commit", len(p.cluster.Messages("orders")), 43)
 	check(t, late.Commit())
-	p.await(0, 0)
+	p.await(2, 2)
 	equal(t, "the late key", p.arrived("late"), []string{"x"})
 }
 

@@ -5,7 +5,6 @@ package sqldb
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 	"regexp"
 	"strconv"
 	"strings"
@@ -49,10 +48,6 @@ var words = map[string][3]string{
 
 	"{insert new}": {"INSERT", "INSERT IGNORE", "INSERT"},
 	"{if absent}":  {" ON CONFLICT DO NOTHING", "", " ON CONFLICT DO NOTHING"},
-
-	// MySQL would rather scan a small table, and then waits for every uncommitted row in it.
-	"{by key}": {"", " FORCE INDEX (PRIMARY)", ""},
-	"{delete}": {"DELETE FROM {table}", "DELETE {table} FROM {table} FORCE INDEX (PRIMARY)", "DELETE FROM {table}"},
 }
 
 // Table is a main table, and the prefix of those that go with it.
@@ -104,16 +99,3 @@ func (t Table) SQL(template string) string {
 
 // Repeat returns n copies of item with commas between them.
 func Repeat(item string, n int) string { return strings.Repeat(item+", ", n-1) + item }
-
-// MaxList is the most values to put in one list. MariaDB plans one of 1,000 as a join.
-const MaxList = 512
-
-// In returns an IN clause for one value or more, and its arguments. It pads them
-// to a power of two, so that drivers which cache statements see only a few.
-func In[T any](values []T) (clause string, args []any) {
-	args = make([]any, 1<<bits.Len(uint(len(values)-1)))
-	for i := range args {
-		args[i] = values[min(i, len(values)-1)]
-	}
-	return "IN (" + Repeat("?", len(args)) + ")", args
-}

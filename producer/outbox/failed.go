@@ -76,21 +76,25 @@ func (o *Outbox) Failed(ctx context.Context, after int64, limit int) ([]Failed, 
 	return failed, nil
 }
 
-const startAfresh = "UPDATE {table}{by key} SET parked = 0, due_ms = 0, attempts = 0, refusals = 0, last_error = NULL WHERE attempts > 0 AND seq "
+func (o *Outbox) startAfresh(seqs ...int64) (statement string, args []any) {
+	return sqldb.Update(o.table, "seq", seqs, "attempts > 0", "parked = 0, due_ms = 0, attempts = 0, refusals = 0, last_error = NULL")
+}
 
 // Retry has the relay try a failed message again now, as if it were new.
 func (o *Outbox) Retry(ctx context.Context, seq int64) error {
-	return o.changeFailed(ctx, startAfresh+"= ?", seq)
+	statement, args := o.startAfresh(seq)
+	return o.changeFailed(ctx, seq, statement, args)
 }
 
 // Discard deletes a failed message, which lets the rest of its sharding key go.
 // A broker may have stored it all the same, or may be about to.
 func (o *Outbox) Discard(ctx context.Context, seq int64) error {
-	return o.changeFailed(ctx, "{delete} WHERE attempts > 0 AND seq = ?", seq)
+	statement, args := sqldb.Delete(o.table, "seq", []int64{seq}, "attempts > 0")
+	return o.changeFailed(ctx, seq, statement, args)
 }
 
-func (o *Outbox) changeFailed(ctx context.Context, template string, seq int64) error {
-	changed, err := sqldb.Exec(ctx, o.db, o.table.SQL(template), seq)
+func (o *Outbox) changeFailed(ctx context.Context, seq int64, statement string, args []any) error {
+	changed, err := sqldb.Exec(ctx, o.db, statement, args...)
 	switch {
 	case err != nil:
 		return fmt.Errorf("outbox: changing message %d: %w", seq, err)
@@ -111,8 +115,8 @@ func (o *Outbox) RetryParked(ctx context.Context) (released int64, err error) {
 		}
 		var changed int64
 		if err == nil {
-			in, args := sqldb.In(seqs)
-			changed, err = sqldb.Exec(ctx, o.db, o.table.SQL(startAfresh+in), args...)
+			statement, args := o.startAfresh(seqs...)
+			changed, err = sqldb.Exec(ctx, o.db, statement, args...)
 		}
 		if err != nil {
 			return released, fmt.Errorf("outbox: releasing parked messages: %w", err)

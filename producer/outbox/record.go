@@ -40,8 +40,8 @@ func (s *shift) record(ctx context.Context) error {
 		}
 	}
 	for chunk := range slices.Chunk(sent, sqldb.MaxList) {
-		in, args := sqldb.In(chunk)
-		if _, err := sqldb.Exec(ctx, s.box.db, s.box.table.SQL("{delete} WHERE seq "+in), args...); err != nil {
+		statement, args := sqldb.Delete(s.box.table, "seq", chunk, sqldb.Always)
+		if _, err := sqldb.Exec(ctx, s.box.db, statement, args...); err != nil {
 			return err
 		}
 	}
@@ -84,10 +84,10 @@ func (s *shift) setBack(ctx context.Context, next setback, flights []*flight) er
 	for i, f := range flights {
 		seqs[i] = f.rows[f.sent].seq
 	}
-	in, args := sqldb.In(seqs)
-	if _, err := sqldb.Exec(ctx, s.box.db,
-		s.box.table.SQL("UPDATE {table}{by key} SET attempts = ?, refusals = ?, parked = ?, last_error = ?, due_ms = {now} + ? WHERE seq "+in),
-		append([]any{next.attempts, next.refusals, parked, []byte(next.cause), pause.Milliseconds()}, args...)...); err != nil {
+	statement, args := sqldb.Update(s.box.table, "seq", seqs, sqldb.Always,
+		"attempts = ?, refusals = ?, parked = ?, last_error = ?, due_ms = {now} + ?",
+		next.attempts, next.refusals, parked, []byte(next.cause), pause.Milliseconds())
+	if _, err := sqldb.Exec(ctx, s.box.db, statement, args...); err != nil {
 		return err
 	}
 
