@@ -1,0 +1,102 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net"
+	"os"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/dbtest"
+	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
+)
+
+func TestMain(m *testing.M) {
+	if job := os.Getenv(jobEnv); job != "" {
+		fmt.Fprintln(os.Stderr, work(job))
+		os.Exit(1)
+	}
+	testcluster.Main(m, postgres.stop, mariadb.stop)
+}
+
+// product is a kind of database.
+type product struct {
+	dialect     string
+	newDatabase func(testing.TB) (dsn string)
+}
+
+var (
+	servers  = []product{{postgres.dialect, postgres.newDatabase}, {mariadb.dialect, mariadb.newDatabase}}
+	products = append([]product{{"sqlite", dbtest.SQLiteDSN}}, servers...)
+)
+
+func TestDedup(t *testing.T)  { onServers(t, dbtest.Dedup) }
+func TestOutbox(t *testing.T) { onServers(t, dbtest.Outbox) }
+
+func onServers(t *testing.T, tests func(*testing.T, dbtest.Kind)) {
+	if os.Getenv(testcluster.VersionEnv) != "" {
+		t.Skip("these tests bring their own embedded cluster")
+	}
+	for _, p := range servers {
+		t.Run(p.dialect, func(t *testing.T) {
+			tests(t, dbtest.Kind{Dialect: p.dialect, Open: func(t testing.TB) *sql.DB { return open(t, p.dialect, p.newDatabase(t), nil) }})
+		})
+	}
+}
+
+func open(t testing.TB, dialect, dsn string, wrap func(net.Conn) net.Conn) *sql.DB {
+	t.Helper()
+	db, err := connect(dialect, dsn, wrap)
+	check(t, err)
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+// connect opens a database with its driver's defaults. Wrap, if not nil, gets each connection to a server.
+func connect(dialect, dsn string, wrap func(net.Conn) net.Conn) (*sql.DB, error) {
+	switch dialect {
+	case postgres.dialect:
+		config, err := pgx.ParseConfig(dsn)
+		if err != nil {
+			return nil, err
+		}
+		config.DialFunc = dialer(wrap)
+		return stdlib.OpenDB(*config), nil
+	case mariadb.dialect:
+		config, err := mysql.ParseDSN(dsn)
+		if err != nil {
+			return nil, err
+		}
+		config.DialFunc, config.Logger = dialer(wrap), &mysql.NopLogger{}
+		connector, err := mysql.NewConnector(config)
+		if err != nil {
+			return nil, err
+		}
+		return sql.OpenDB(connector), nil
+	default:
+		return sql.Open("sqlite", dsn)
+	}
+}
+
+func dialer(wrap func(net.Conn) net.Conn) func(ctx context.Context, network, addr string) (net.Conn, error) {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err == nil && wrap != nil {
+			conn = wrap(conn)
+		}
+		return conn, err
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
