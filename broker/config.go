@@ -165,6 +165,9 @@ type Config struct {
 	// TraceTopicEnable creates RMQ_SYS_TRACE_TOPIC.
 	TraceTopicEnable bool
 
+	// DisableTrace is traceOn=false: brokers ask their clients to write no message trace.
+	DisableTrace bool
+
 	// ClientSideResetOffset is useServerSideResetOffset=false: 5.5.1 resets
 	// offsets as 4.9.7 does, by telling the group's members.
 	ClientSideResetOffset bool

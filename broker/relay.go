@@ -29,7 +29,7 @@ func (b *server) sendReply(c *call, h *remote.SendHeader) reply {
 		return refusal
 	}
 	if b.v5() {
-		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, "true")
+		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, b.traceOn())
 	}
 	var requester *client
 	requesterID := h.Properties.Get(remote.PropReplyTo)
@@ -59,7 +59,7 @@ func (b *server) sendReply(c *call, h *remote.SendHeader) reply {
 		}
 	}
 
-	result := remote.SendReply{OffsetIDs: "0", QueueID: h.QueueID, Region: region, TraceOn: "true"}
+	result := remote.SendReply{OffsetIDs: "0", QueueID: h.QueueID, Region: region, TraceOn: b.traceOn()}
 	r.SysFlag = 0 // a real broker forgets it too
 	if e, refusal := b.put(&r); refusal == nil {
 		result.OffsetIDs, result.QueueOffset = string(remote.AppendOffsetID(nil, b.addr, e.offset)), e.queueOffset

@@ -14,6 +14,8 @@ import (
 
 const region = "DefaultRegion"
 
+func (b *server) traceOn() string { return strconv.FormatBool(!b.config.DisableTrace) }
+
 func (b *server) sendV1(c *call, h *remote.SendHeaderV1) reply {
 	return b.send(c, (*remote.SendHeader)(h))
 }
@@ -45,7 +47,7 @@ func (b *server) send(c *call, h *remote.SendHeader) reply {
 		ids = remote.AppendOffsetID(append(ids, ','), b.addr, e.offset)
 	}
 	result.OffsetIDs, result.QueueID, result.QueueOffset = string(ids[1:]), h.QueueID, entries[0].queueOffset
-	result.Region, result.TraceOn = region, "true"
+	result.Region, result.TraceOn = region, b.traceOn()
 	response := ok(&result)
 	if wait := h.Properties.Get(remote.PropWait); wait == "" || isTrue(wait) {
 		response.Code = b.confirm(c, entries[len(entries)-1].end())
@@ -101,7 +103,7 @@ func (b *server) putSingle(r *remote.Record, h *remote.SendHeader, result *remot
 			result.TransactionID = fmt.Sprintf("%X", id)
 			r.Properties = r.Properties.With(remote.PropUniqueID, result.TransactionID)
 		}
-		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, "true")
+		r.Properties = r.Properties.With(remote.PropRegion, region).With(remote.PropTraceOn, b.traceOn())
 	} else if !isHalfMessage(r) && intProperty(r.Properties, remote.PropDelayLevel) <= 0 {
 		r.Properties = r.Properties.With(remote.PropWait, "")
 	}

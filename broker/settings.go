@@ -70,6 +70,7 @@ func (c *Config) settings() map[string]setting {
 		"timerMaxDelaySec":              number(&c.TimerMaxDelay, time.Second),
 		"timerPrecisionMs":              number(&c.TimerPrecision, ms),
 		"timerWheelEnable":              boolean(&c.DisableTimerWheel, false),
+		"traceOn":                       boolean(&c.DisableTrace, false),
 		"traceTopicEnable":              boolean(&c.TraceTopicEnable, true),
 		"transactionCheckInterval":      number(&c.TransactionCheckInterval, ms),
 		"transactionCheckMax":           number(&c.TransactionCheckMax, 1),
