@@ -1,6 +1,9 @@
 package rocketmq
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Hooks observe a client. Any field may be nil. They are called from many
 // goroutines, and should return quickly.
@@ -14,13 +17,18 @@ type Hooks struct {
 	// result. A pull consumer calls both around nothing, as it hands messages over.
 	Consume func(ctx context.Context, info ConsumeInfo) (_ context.Context, done func(error))
 
+	// Settle is called before a producer tells a broker what to do with a message
+	// that it holds back: a transaction's verdict, or a recall. The function that
+	// it returns, if any, gets the error of that request.
+	Settle func(ctx context.Context, info SettleInfo) (done func(error))
+
 	// Event is told what an operator should know. Each event is logged too.
 	Event func(Event)
 }
 
 // SendInfo describes a send to a hook.
 type SendInfo struct {
-	Group string
+	Group, Namespace, ClientID string
 
 	// Message is a copy with its ID filled in. The hook may add to its
 	// Properties, which are never nil, and must not keep its Body.
@@ -31,10 +39,50 @@ type SendInfo struct {
 
 // ConsumeInfo describes a handler call to a hook.
 type ConsumeInfo struct {
-	Group      string
-	Deliveries []*Delivery
-	Pulled     bool // by a pull consumer, so no handler runs
+	Group, Namespace, ClientID string
+
+	Deliveries   []*Delivery
+	Broadcasting bool
+	Pulled       bool          // by a pull consumer, so no handler runs
+	Waited       time.Duration // how long that consumer's caller waited for them
 }
+
+// ErrorAt returns what a handler's result means for Deliveries[index]. A batch
+// handler may fail only some of its messages.
+func (info ConsumeInfo) ErrorAt(result error, index int) error {
+	if partial, ok := result.(interface{ ErrorAt(index, size int) error }); ok {
+		return partial.ErrorAt(index, len(info.Deliveries))
+	}
+	return result
+}
+
+// SettleInfo describes a verdict or a recall to a hook.
+type SettleInfo struct {
+	Group, Namespace, ClientID string
+
+	Action SettleAction
+
+	// Message is a copy without its Body. Of a recalled one only Topic and ID are known.
+	Message *Message
+
+	// Checked says that the broker asked for the verdict.
+	Checked bool
+
+	// Addr, Region and TraceOff are as in [SendResult]. A recall has only Addr.
+	Addr, Region string
+	TraceOff     bool
+}
+
+// SettleAction is what a producer wants done with a message that a broker holds back.
+type SettleAction string
+
+// The actions.
+const (
+	SettleCommit   SettleAction = "commit"
+	SettleRollback SettleAction = "rollback"
+	SettleUnknown  SettleAction = "unknown" // no request is made, and the broker will ask
+	SettleRecall   SettleAction = "recall"
+)
 
 // Event is something that happened in the background. Fields that do not apply
 // to its Kind are zero.
@@ -86,4 +134,6 @@ const (
 	EventDropped EventKind = "broadcast message dropped"
 	// EventBacklogSkipped: Count messages were skipped to catch up.
 	EventBacklogSkipped EventKind = "backlog skipped"
+	// EventTraceDropped: package msgtrace lost Count trace records. No message is affected.
+	EventTraceDropped EventKind = "trace records dropped"
 )

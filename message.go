@@ -50,6 +50,22 @@ type Message struct {
 	DeliverAt time.Time
 }
 
+// MaxPropertiesSize is the limit on [Message.PropertiesSize]. It leaves room for what brokers add on
+// the way, retries included. At their own limit, RocketMQ 4 corrupts its log and says SEND_OK.
+const MaxPropertiesSize = 30_000
+
+// PropertiesSize returns the bytes that m's Properties, Tag, Keys and ShardingKey take together.
+func (m *Message) PropertiesSize() int {
+	size := len(m.Tag) + len(m.ShardingKey)
+	for _, key := range m.Keys {
+		size += len(key) + 1
+	}
+	for name, value := range m.Properties {
+		size += len(name) + len(value) + 2
+	}
+	return size
+}
+
 // Clone returns a copy that shares no body, keys or properties with m.
 func (m *Message) Clone() *Message {
 	c := *m

@@ -46,4 +46,15 @@ type SendResult struct {
 
 	// RecallHandle cancels a timer message that is not yet due.
 	RecallHandle string
+
+	// Attempts is how often the message was tried, on errors too. It is 0 if
+	// the caller stopped waiting during one.
+	Attempts int
+
+	// Addr is the address of the broker that took the message.
+	Addr string
+
+	// Region and TraceOff are that broker's regionId and traceOn=false, for the message trace.
+	Region   string
+	TraceOff bool
 }

@@ -56,8 +56,11 @@ func (e BatchError) Unwrap() []error {
 	return errs
 }
 
+// ErrorAt is the function [ErrorAt] as a method, through which rocketmq.ConsumeInfo reads e.
+func (e BatchError) ErrorAt(index, size int) error { return ErrorAt(e, index, size) }
+
 // ErrorAt returns what err, the result of a batch handler that was given size
-// messages, means for the one at index. It is for middleware and hooks.
+// messages, means for the one at index. It is for middleware.
 func ErrorAt(err error, index, size int) error { return splitError(err, size)(index) }
 
 func splitError(err error, size int) func(index int) error {

@@ -55,6 +55,7 @@ func (l *lender) wakeLocked()           { l.available.Notify() }
 func (l *lender) close(context.Context) {}
 
 func (l *lender) lend(ctx context.Context, limit int, onTrial bool) ([]*rocketmq.Delivery, error) {
+	var waited time.Duration
 	for first := true; ; first = false {
 		l.mu.Lock()
 		err := l.runningLocked()
@@ -76,16 +77,16 @@ func (l *lender) lend(ctx context.Context, limit int, onTrial bool) ([]*rocketmq
 			return nil, err
 		}
 		if len(deliveries) > 0 {
-			if _, done := l.runConsumeHooks(ctx, deliveries); done != nil {
-				done(nil)
-			}
+			l.showPulled(ctx, l.session, deliveries, waited)
 			return deliveries, nil
 		}
+		idle := time.Now()
 		select {
 		case <-l.available:
 		case <-ctx.Done():
 		case <-l.coordinating.Done():
 		}
+		waited += time.Since(idle)
 	}
 }
 

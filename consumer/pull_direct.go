@@ -63,6 +63,13 @@ func (c *Pull) OffsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (int
 // then an error that matches rocketmq.ErrCorrupt, with NextOffset past that
 // message if its place is known.
 func (c *Pull) Pull(ctx context.Context, r PullRequest) (PullResult, error) {
+	start := time.Now()
+	result, err := c.pull(ctx, r)
+	c.engine.showPulled(ctx, c.direct, result.Deliveries, time.Since(start))
+	return result, err
+}
+
+func (c *Pull) pull(ctx context.Context, r PullRequest) (PullResult, error) {
 	result := PullResult{NextOffset: r.Offset}
 	err := cmp.Or(notNegative("Offset", r.Offset), within("MaxMessages", r.MaxMessages, maxBatchSize), notNegative("Wait", r.Wait), r.Filter.check())
 	if err == nil {

@@ -102,7 +102,7 @@ func (w *worker) reportOverdue() {
 func (p *pool) call(parent context.Context, start time.Time, sub *subscription, deliveries []*rocketmq.Delivery) (err error) {
 	deadline := &deadlineContext{parent: parent, deadline: start.Add(p.config.ConsumeTimeout), order: p.config.Order}
 	defer deadline.end()
-	ctx, done := p.runConsumeHooks(deadline, deliveries)
+	ctx, done := p.runConsumeHooks(deadline, p.session, deliveries, 0)
 	first := deliveries[0]
 	queue, offset, id := first.Queue, first.QueueOffset, first.ID
 	defer func() {
@@ -126,21 +126,34 @@ func (p *pool) call(parent context.Context, start time.Time, sub *subscription, 
 }
 
 // runConsumeHooks returns the handler's context, and what to call with its result, if anything.
-func (e *engine) runConsumeHooks(ctx context.Context, deliveries []*rocketmq.Delivery) (context.Context, func(error)) {
+func (e *engine) runConsumeHooks(ctx context.Context, s *session.Session, deliveries []*rocketmq.Delivery, waited time.Duration) (context.Context, func(error)) {
 	var finish func(error)
-	for _, hooks := range e.session.Config.Hooks {
+	for _, hooks := range s.Config.Hooks {
 		if hooks.Consume != nil {
-			ctx, finish = e.runConsumeHook(ctx, hooks, deliveries, finish)
+			ctx, finish = runConsumeHook(ctx, s, hooks, finish, rocketmq.ConsumeInfo{
+				Group: e.group, Namespace: s.Config.Namespace, ClientID: s.Config.ClientID,
+				Deliveries: slices.Clone(deliveries), Broadcasting: e.broadcasting(), Pulled: !e.pushes, Waited: waited,
+			})
 		}
 	}
 	return ctx, finish
 }
 
-func (e *engine) runConsumeHook(ctx context.Context, hooks rocketmq.Hooks, deliveries []*rocketmq.Delivery, outer func(error)) (context.Context, func(error)) {
+// showPulled shows the hooks what a pull consumer hands to its caller.
+func (e *engine) showPulled(ctx context.Context, s *session.Session, deliveries []*rocketmq.Delivery, waited time.Duration) {
+	if len(deliveries) == 0 {
+		return
+	}
+	if _, done := e.runConsumeHooks(ctx, s, deliveries, waited); done != nil {
+		done(nil)
+	}
+}
+
+func runConsumeHook(ctx context.Context, s *session.Session, hooks rocketmq.Hooks, outer func(error), info rocketmq.ConsumeInfo) (context.Context, func(error)) {
 	var done func(error)
-	_ = e.session.Guard(func() {
+	_ = s.Guard(func() {
 		var hooked context.Context
-		if hooked, done = hooks.Consume(ctx, rocketmq.ConsumeInfo{Group: e.group, Deliveries: slices.Clone(deliveries), Pulled: !e.pushes}); hooked != nil {
+		if hooked, done = hooks.Consume(ctx, info); hooked != nil {
 			ctx = hooked
 		}
 	})
@@ -148,7 +161,7 @@ func (e *engine) runConsumeHook(ctx context.Context, hooks rocketmq.Hooks, deliv
 		return ctx, outer
 	}
 	return ctx, func(err error) {
-		_ = e.session.Guard(func() { done(err) })
+		_ = s.Guard(func() { done(err) })
 		if outer != nil {
 			outer(err)
 		}

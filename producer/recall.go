@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -28,6 +29,13 @@ func (p *Producer) Recall(ctx context.Context, handle string) error {
 		return err
 	}
 	header := remote.RecallHeader{Topic: topic, Handle: handle, ProducerGroup: p.transactions.wireGroup, Broker: broker}
-	_, err = p.session.CallMaster(ctx, broker, remote.Command{Code: remote.RecallMessage, Header: header}, nil)
-	return err
+	describe := func() rocketmq.SettleInfo {
+		addr, _ := p.session.SendAddr(broker)
+		msg := &rocketmq.Message{Topic: p.session.Namespace.Strip(topic), ID: parts[4]}
+		return rocketmq.SettleInfo{Action: rocketmq.SettleRecall, Message: msg, Addr: addr}
+	}
+	return p.sender.Settle(ctx, describe, func() error {
+		_, err := p.session.CallMaster(ctx, broker, remote.Command{Code: remote.RecallMessage, Header: header}, nil)
+		return err
+	})
 }

@@ -85,7 +85,7 @@ func (p *Producer) SendInTransaction(ctx context.Context, msg *rocketmq.Message,
 		return result, err
 	}
 	// The verdict is worth sending even if the caller has stopped waiting.
-	result.Settled = t.settle(context.WithoutCancel(ctx), result)
+	result.Settled = t.settle(context.WithoutCancel(ctx), &half, result)
 	return result, err
 }
 
@@ -95,6 +95,7 @@ func notStored(topic, id string, err error) error {
 
 // transactions gives brokers the verdicts of a producer group.
 type transactions struct {
+	sender     *sender.Sender
 	session    *session.Session
 	wireGroup  string
 	topics     []string
@@ -105,8 +106,8 @@ type transactions struct {
 	running map[string]int // by message id
 }
 
-func newTransactions(s *session.Session, group string, config Config) *transactions {
-	t := &transactions{session: s, wireGroup: s.Namespace.Wrap(group), check: config.CheckTransaction, running: map[string]int{}}
+func newTransactions(s *sender.Sender, group string, config Config) *transactions {
+	t := &transactions{sender: s, session: s.Session, wireGroup: s.Session.Namespace.Wrap(group), check: config.CheckTransaction, running: map[string]int{}}
 	t.properties = t.properties.With(remote.PropTransaction, "true").With(remote.PropProducerGroup, t.wireGroup)
 	for _, topic := range config.TransactionTopics {
 		t.topics = append(t.topics, strings.TrimSpace(topic))
@@ -143,13 +144,11 @@ func (t *transactions) track(id string, change int) int {
 }
 
 // settle sends a first-hand verdict, and reports whether the broker confirmed it.
-func (t *transactions) settle(ctx context.Context, result TransactionResult) bool {
-	if result.Verdict != Commit && result.Verdict != Rollback {
-		return false
-	}
+func (t *transactions) settle(ctx context.Context, half *rocketmq.Message, result TransactionResult) bool {
 	_, position, err := remote.ParseOffsetID(result.OffsetMsgID)
 	if err == nil {
-		err = t.end(ctx, result.Verdict, remote.EndTransactionHeader{
+		info := rocketmq.SettleInfo{Message: half, Region: result.Region, TraceOff: result.TraceOff}
+		err = t.end(ctx, result.Verdict, info, remote.EndTransactionHeader{
 			Topic: result.Queue.Topic, Broker: result.Queue.Broker,
 			QueueOffset: result.QueueOffset, CommitLogOffset: position,
 			MsgID: result.MsgID, TransactionID: result.MsgID,
@@ -158,18 +157,34 @@ func (t *transactions) settle(ctx context.Context, result TransactionResult) boo
 	if err != nil {
 		t.session.ReportFailure("ending a transaction", result.Queue, err)
 	}
-	return err == nil
+	return err == nil && (result.Verdict == Commit || result.Verdict == Rollback)
 }
 
 // end is never repeated: a broker that is told twice to commit delivers twice.
-func (t *transactions) end(ctx context.Context, verdict Verdict, header remote.EndTransactionHeader) error {
+// Only the hooks hear of a verdict that decides nothing.
+func (t *transactions) end(ctx context.Context, verdict Verdict, info rocketmq.SettleInfo, header remote.EndTransactionHeader) error {
 	header.ProducerGroup, header.Topic = t.wireGroup, t.session.Namespace.Wrap(header.Topic)
-	header.Verdict = remote.SysTransactionRollback
-	if verdict == Commit {
-		header.Verdict = remote.SysTransactionCommit
+	switch verdict {
+	case Commit:
+		info.Action, header.Verdict = rocketmq.SettleCommit, remote.SysTransactionCommit
+	case Rollback:
+		info.Action, header.Verdict = rocketmq.SettleRollback, remote.SysTransactionRollback
+	default:
+		info.Action = rocketmq.SettleUnknown
 	}
-	_, err := t.session.CallMaster(ctx, header.Broker, remote.Command{Code: remote.EndTransaction, Header: header}, nil)
-	return err
+	describe := func() rocketmq.SettleInfo {
+		info, bodiless := info, *info.Message
+		bodiless.Body = nil
+		info.Message, info.Checked = bodiless.Clone(), header.FromCheck
+		info.Addr, _ = t.session.SendAddr(header.Broker)
+		return info
+	}
+	return t.sender.Settle(ctx, describe, func() (err error) {
+		if info.Action != rocketmq.SettleUnknown {
+			_, err = t.session.CallMaster(ctx, header.Broker, remote.Command{Code: remote.EndTransaction, Header: header}, nil)
+		}
+		return err
+	})
 }
 
 func (t *transactions) answerCheck(ctx context.Context, broker string, request remote.Command) error {
@@ -187,19 +202,19 @@ func (t *transactions) answerCheck(ctx context.Context, broker string, request r
 	}
 	// While the transaction runs here, a check would find no trace of it and roll
 	// it back, or race its verdict. One check at a time is enough, too.
-	id, topic := half.ID, half.Topic
-	defer t.track(id, -1)
-	if t.track(id, +1) > 1 {
+	msg := half.Message // the check may change half
+	defer t.track(msg.ID, -1)
+	if t.track(msg.ID, +1) > 1 {
 		return nil
 	}
 	verdict := Unknown
 	_ = t.session.Guard(func() { verdict = t.check(ctx, half) })
-	if verdict != Commit && verdict != Rollback {
-		return nil
+	info := rocketmq.SettleInfo{
+		Message: &msg, Region: record.Properties.Get(remote.PropRegion), TraceOff: record.Properties.Get(remote.PropTraceOn) == "false",
 	}
-	return t.end(ctx, verdict, remote.EndTransactionHeader{
-		Topic: topic, Broker: broker, FromCheck: true,
+	return t.end(ctx, verdict, info, remote.EndTransactionHeader{
+		Topic: msg.Topic, Broker: broker, FromCheck: true,
 		QueueOffset: asked.QueueOffset, CommitLogOffset: asked.CommitLogOffset,
-		MsgID: id, TransactionID: asked.TransactionID,
+		MsgID: msg.ID, TransactionID: asked.TransactionID,
 	})
 }

@@ -175,6 +175,10 @@ func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
 			Queue:        rocketmq.Queue{Topic: m.topicName, Broker: b.name, ID: f.queue},
 			QueueOffset:  f.reply.QueueOffset + int64(i),
 			RecallHandle: f.reply.RecallHandle,
+			Attempts:     m.result.Attempts + 1,
+			Addr:         f.addr,
+			Region:       f.reply.Region,
+			TraceOff:     f.reply.TraceOn == "false",
 		}
 		m.result.OffsetMsgID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
 		s.finish(m, err)
@@ -201,6 +205,7 @@ func (s *Sender) setBack(f *flight, err error, calledOff bool) {
 
 	var ahead *message
 	for _, m := range f.messages {
+		m.result.Attempts++
 		m.maybeStored = m.maybeStored || v.maybeStored
 		spent := v.remedy == retry && (m.retries == 0 || !now.Before(s.lastCall(m)))
 		if v.remedy == giveUp || spent || m.abandoned {

@@ -34,7 +34,10 @@ func (s *Sender) runHooks(ctx context.Context, msg rocketmq.Message, kind Kind) 
 	properties := make(map[string]string, len(msg.Properties))
 	maps.Copy(properties, msg.Properties)
 	msg.Properties, msg.Keys = properties, slices.Clone(msg.Keys)
-	info := rocketmq.SendInfo{Group: s.config.Group, Message: &msg, Transactional: kind == Half}
+	info := rocketmq.SendInfo{
+		Group: s.config.Group, Namespace: s.Session.Config.Namespace, ClientID: s.Session.Config.ClientID,
+		Message: &msg, Transactional: kind == Half,
+	}
 	for _, hook := range s.hooks {
 		_ = s.Session.Guard(func() {
 			if done := hook(ctx, info); done != nil {
@@ -50,6 +53,24 @@ func (s *Sender) notify(observers []observer, result rocketmq.SendResult, err er
 	for _, done := range slices.Backward(observers) {
 		_ = s.Session.Guard(func() { done(result, err) })
 	}
+}
+
+// Settle makes a request about a message that a broker holds back, between the
+// Settle hooks. It calls describe only if there are any.
+func (s *Sender) Settle(ctx context.Context, describe func() rocketmq.SettleInfo, request func() error) (err error) {
+	cc := &s.Session.Config
+	for _, hooks := range cc.Hooks {
+		if hooks.Settle == nil {
+			continue
+		}
+		info := describe()
+		info.Group, info.Namespace, info.ClientID = s.config.Group, cc.Namespace, cc.ClientID
+		var done func(error)
+		if _ = s.Session.Guard(func() { done = hooks.Settle(ctx, info) }); done != nil {
+			defer func() { _ = s.Session.Guard(func() { done(err) }) }()
+		}
+	}
+	return request()
 }
 
 func (s *Sender) logSend(ctx context.Context, info rocketmq.SendInfo) observer {

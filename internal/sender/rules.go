@@ -12,10 +12,6 @@ import (
 )
 
 const (
-	// maxPropertiesSize leaves room for what brokers add on the way, retries
-	// included. At their own limit, RocketMQ 4 corrupts its log and says SEND_OK.
-	maxPropertiesSize = 30_000
-
 	maxIDSize = 128
 
 	// ownPropertiesSize covers the names of the properties that stand for a
@@ -58,15 +54,9 @@ func (r Rules) measure(msg *rocketmq.Message) (int, error) {
 	if len(msg.Body) > r.MaxMessageSize {
 		return 0, invalid("Body", "it has %d bytes, and MaxMessageSize is %d", len(msg.Body), r.MaxMessageSize)
 	}
-	size := len(msg.Tag) + len(msg.ShardingKey)
-	for _, key := range msg.Keys {
-		size += len(key) + 1
-	}
-	for name, value := range msg.Properties {
-		size += len(name) + len(value) + 2
-	}
-	if size > maxPropertiesSize {
-		return 0, invalid("Properties", "with the tag and the keys they take %d bytes, and the limit is %d", size, maxPropertiesSize)
+	size := msg.PropertiesSize()
+	if size > rocketmq.MaxPropertiesSize {
+		return 0, invalid("Properties", "with the tag and the keys they take %d bytes, and the limit is %d", size, rocketmq.MaxPropertiesSize)
 	}
 	if err := checkLabels(msg); err != nil {
 		return 0, err
