@@ -1,0 +1,145 @@
+// Package msgtrace writes RocketMQ's own message trace: who sent a message, who
+// consumed it, when and with what result. The records are messages on a trace
+// topic, in the format that mqadmin and the RocketMQ dashboard read.
+//
+// Make one [Tracer] for each cluster, give its [Tracer.Hooks] to the clients,
+// and shut it down after them. Tracing never waits for a broker on a client's
+// goroutine and never fails a send: records that it cannot keep or deliver are
+// dropped, counted and reported.
+package msgtrace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/producer"
+)
+
+// DefaultTopic is where the Java tools look. Brokers have it with traceTopicEnable=true.
+const DefaultTopic = names.TraceTopic
+
+const (
+	group = "_INNER_TRACE_PRODUCER"
+
+	minBufferedBytes = 1 << 10
+)
+
+// Config sets up a [Tracer]. The zero value of a field means its default.
+type Config struct {
+	// ClientConfig reaches the cluster that stores the trace. Of its Hooks only
+	// Event is called, and the tracer has a ClientID of its own.
+	rocketmq.ClientConfig
+
+	// Topic takes the records. A Namespace applies to any but the default, [DefaultTopic].
+	Topic string
+
+	// FlushInterval is how long a record may wait for others to share its
+	// message. At most an hour. Default: 1 s.
+	FlushInterval time.Duration
+
+	// MaxBufferedBytes bounds the records that are not yet stored, each of about
+	// 250 bytes. Beyond it new ones are dropped. At least 1 KiB. Default: 8 MiB.
+	MaxBufferedBytes int
+}
+
+// Stats counts a tracer's records.
+type Stats struct {
+	Stored  int64
+	Dropped int64
+}
+
+// Tracer collects trace records and sends them in the background. It is safe for concurrent use.
+type Tracer struct {
+	config   Config
+	producer *producer.Producer
+	reporter *session.Session // logs events and calls their hooks; it never connects
+
+	filling chan struct{} // a flush is worthwhile before its time
+	closing chan struct{}
+	stopped chan struct{}
+	abort   context.CancelFunc
+	lastErr error // of the last flushes; read it once stopped is closed
+
+	mu       sync.Mutex
+	closed   bool
+	waiting  []record
+	buffered int // bytes, waiting or on their way
+	stats    Stats
+	losses   losses
+}
+
+// New checks config and returns a running tracer. It connects when it has a record to send.
+func New(config Config) (*Tracer, error) {
+	config.Topic = cmp.Or(strings.TrimSpace(config.Topic), DefaultTopic)
+	config.FlushInterval = cmp.Or(config.FlushInterval, time.Second)
+	config.MaxBufferedBytes = cmp.Or(config.MaxBufferedBytes, 8<<20)
+	config.ClientID = "" // a broker pushes replies to the last producer that gave it an id
+	config.Hooks = onlyEvents(config.Hooks)
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	t := &Tracer{config: config, filling: make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{})}
+	var err error
+	if t.reporter, err = session.New(config.ClientConfig, session.Owner{Group: group}); err != nil {
+		return nil, err
+	}
+	if t.producer, err = producer.New(producer.Config{ClientConfig: config.ClientConfig, Group: group, CompressLevel: 1}); err != nil {
+		t.reporter.Close()
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, t.abort = context.WithCancel(context.Background())
+	go t.run(ctx)
+	return t, nil
+}
+
+func (c Config) check() error {
+	invalid := func(field, reason string) error { return &rocketmq.InvalidError{Field: field, Reason: reason} }
+	switch {
+	case c.FlushInterval < time.Millisecond || c.FlushInterval > time.Hour:
+		return invalid("FlushInterval", fmt.Sprintf("it is %v, and must be between 1ms and 1h", c.FlushInterval))
+	case c.MaxBufferedBytes < minBufferedBytes:
+		return invalid("MaxBufferedBytes", "it must be at least 1 KiB")
+	case names.IsRetry(c.Topic) || strings.HasPrefix(c.Topic, names.DeadLetterPrefix):
+		return invalid("Topic", fmt.Sprintf("%.130q belongs to a consumer group", c.Topic))
+	}
+	return producer.Config{ClientConfig: c.ClientConfig}.ValidateMessage(&rocketmq.Message{Topic: c.Topic, Body: []byte{0}})
+}
+
+// onlyEvents keeps the trace's own sends from every observer, other tracers among them.
+func onlyEvents(all []rocketmq.Hooks) (events []rocketmq.Hooks) {
+	for _, hooks := range all {
+		events = append(events, rocketmq.Hooks{Event: hooks.Event})
+	}
+	return events
+}
+
+// Stats returns the counts so far.
+func (t *Tracer) Stats() Stats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.stats
+}
+
+// Shutdown sends the waiting records, until ctx ends, and closes the connections.
+// Its error says that some of them were dropped. A later call only waits for the first.
+func (t *Tracer) Shutdown(ctx context.Context) error {
+	t.mu.Lock()
+	first := !t.closed
+	if t.closed = true; first {
+		close(t.closing)
+	}
+	t.mu.Unlock()
+	defer context.AfterFunc(ctx, t.abort)()
+	if <-t.stopped; !first || t.lastErr == nil {
+		return nil
+	}
+	return fmt.Errorf("rocketmq: trace records were dropped: %w", cmp.Or(ctx.Err(), t.lastErr))
+}
