@@ -100,6 +100,7 @@ linters:
             - "${base-path}/producer/**"
             - "${base-path}/consumer/**"
             - "${base-path}/admin/**"
+            - "${base-path}/msgtrace/**"
             - "!${base-path}/internal/testcluster/**"
             - "!${base-path}/internal/dbtest/**"
             - "!$test"
@@ -112,6 +113,18 @@ linters:
             - github.com/rocketmqgo/rocketmq-go
             - github.com/sirupsen/logrus
             - golang.org/x/sync
+
+        opentelemetry:
+          files: ["${base-path}/otelrocketmq/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/rocketmqgo/rocketmq-go$, go.opentelemetry.io/otel]
+
+        message-trace:
+          files: ["${base-path}/msgtrace/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/rocketmqgo/rocketmq-go/consumer
+              desc: a service that only sends must not link the consumers
 
         below-the-clients:
           files:
@@ -132,6 +145,8 @@ linters:
               desc: the clients import neither each other, nor does anything below them
             - pkg: github.com/rocketmqgo/rocketmq-go/admin
               desc: the clients import neither each other, nor does anything below them
+            - pkg: github.com/rocketmqgo/rocketmq-go/msgtrace
+              desc: telemetry is the user's choice
 
         without-the-broker:
           files:
@@ -140,6 +155,7 @@ linters:
             - "${base-path}/producer/**"
             - "${base-path}/consumer/**"
             - "${base-path}/admin/**"
+            - "${base-path}/msgtrace/**"
             - "${base-path}/otelrocketmq/**"
             - "!${base-path}/internal/testcluster/**"
             - "!${base-path}/internal/dbtest/**"

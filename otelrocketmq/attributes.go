@@ -1,0 +1,151 @@
+package otelrocketmq
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+const system = "rocketmq"
+
+// The conventions' names. Their Go package needs a newer API than we ask of our users.
+const (
+	systemKey        attribute.Key = "messaging.system"
+	operationNameKey attribute.Key = "messaging.operation.name"
+	operationTypeKey attribute.Key = "messaging.operation.type"
+	destinationKey   attribute.Key = "messaging.destination.name"
+	partitionKey     attribute.Key = "messaging.destination.partition.id"
+	groupKey         attribute.Key = "messaging.consumer.group.name"
+	clientIDKey      attribute.Key = "messaging.client.id"
+	batchCountKey    attribute.Key = "messaging.batch.message_count"
+	messageIDKey     attribute.Key = "messaging.message.id"
+	bodySizeKey      attribute.Key = "messaging.message.body.size"
+	serverAddressKey attribute.Key = "server.address"
+	serverPortKey    attribute.Key = "server.port"
+	errorTypeKey     attribute.Key = "error.type"
+
+	namespaceKey    attribute.Key = "rocketmq.namespace"
+	modelKey        attribute.Key = "rocketmq.consumption_model"
+	messageTypeKey  attribute.Key = "rocketmq.message.type"
+	tagKey          attribute.Key = "rocketmq.message.tag"
+	keysKey         attribute.Key = "rocketmq.message.keys"
+	messageGroupKey attribute.Key = "rocketmq.message.group"
+	delayLevelKey   attribute.Key = "rocketmq.message.delay_time_level"
+	deliveryTimeKey attribute.Key = "rocketmq.message.delivery_timestamp"
+)
+
+// Ours, for what the conventions have no name.
+const (
+	offsetKey         attribute.Key = "rocketmq.message.queue_offset"
+	reconsumeTimesKey attribute.Key = "rocketmq.message.reconsume_times"
+	attemptsKey       attribute.Key = "rocketmq.send.attempts"
+	outcomeKey        attribute.Key = "rocketmq.send.outcome"
+	checkedKey        attribute.Key = "rocketmq.transaction.checked"
+	eventKey          attribute.Key = "rocketmq.event.kind"
+	eventGroupKey     attribute.Key = "rocketmq.event.group"
+)
+
+type attributes []attribute.KeyValue
+
+// operation returns what both a span and a metric say of an operation.
+func operation(name, kind, namespace, topic string) attributes {
+	attrs := append(make(attributes, 0, 16), systemKey.String(system), operationNameKey.String(name), operationTypeKey.String(kind))
+	return attrs.text(namespaceKey, namespace).text(destinationKey, topic)
+}
+
+// spanName leaves out a topic that is empty, as that of a mixed batch is.
+func spanName(operation, topic string) string {
+	return strings.TrimSpace(operation + " " + valid(topic))
+}
+
+// valid matters because one string that is not UTF-8 fails the export of a whole batch of spans.
+func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+func (a attributes) text(key attribute.Key, value string) attributes {
+	if value == "" {
+		return a
+	}
+	return append(a, key.String(valid(value)))
+}
+
+func (a attributes) message(msg *rocketmq.Message) attributes {
+	a = a.text(messageIDKey, msg.ID).text(tagKey, msg.Tag).text(messageGroupKey, msg.ShardingKey)
+	if len(msg.Body) > 0 {
+		a = append(a, bodySizeKey.Int(len(msg.Body)))
+	}
+	if len(msg.Keys) > 0 {
+		keys := slices.Clone(msg.Keys)
+		for i := range keys {
+			keys[i] = valid(keys[i])
+		}
+		a = append(a, keysKey.StringSlice(keys))
+	}
+	return a
+}
+
+// place names a queue by its broker too, since each broker numbers its own.
+func (a attributes) place(queue rocketmq.Queue) attributes {
+	return a.text(partitionKey, queue.Broker+"/"+strconv.Itoa(queue.ID))
+}
+
+func (a attributes) server(addr string) attributes {
+	host, digits, _ := net.SplitHostPort(addr)
+	port, err := strconv.Atoi(digits)
+	if err != nil {
+		return a
+	}
+	return append(a.text(serverAddressKey, host), serverPortKey.Int(port))
+}
+
+func (a attributes) failure(err error) attributes {
+	if err == nil {
+		return a
+	}
+	return append(a, errorTypeKey.String(errorType(err)))
+}
+
+var errorTypes = []struct {
+	cause error
+	name  string
+}{
+	{rocketmq.ErrNotDurable, "not_durable"},
+	{context.DeadlineExceeded, "timeout"},
+	{context.Canceled, "canceled"},
+	{rocketmq.ErrInvalid, "invalid"},
+	{rocketmq.ErrClosed, "closed"},
+	{rocketmq.ErrAccessDenied, "access_denied"},
+	{rocketmq.ErrTopicNotFound, "topic_not_found"},
+	{rocketmq.ErrBrokerUnavailable, "broker_unavailable"},
+	{rocketmq.ErrBusy, "busy"},
+	{errors.ErrUnsupported, "unsupported"},
+}
+
+// errorType has few values, as it divides metrics.
+func errorType(err error) string {
+	for _, known := range errorTypes {
+		if errors.Is(err, known.cause) {
+			return known.name
+		}
+	}
+	if refusal, ok := errors.AsType[*rocketmq.BrokerError](err); ok {
+		return strconv.Itoa(refusal.Code)
+	}
+	return "_OTHER"
+}
+
+func end(span trace.Span, err error) {
+	if err != nil && span.IsRecording() {
+		span.SetAttributes(errorTypeKey.String(errorType(err)))
+		span.SetStatus(codes.Error, valid(err.Error()))
+	}
+	span.End()
+}

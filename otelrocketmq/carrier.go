@@ -1,0 +1,41 @@
+package otelrocketmq
+
+import (
+	"context"
+	"strings"
+	"unicode/utf8"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+// extract returns ctx with the baggage that msg carries and with its span, if
+// any, and that span alone.
+func (in *instruments) extract(ctx context.Context, msg *rocketmq.Message) (context.Context, trace.SpanContext) {
+	if trace.SpanContextFromContext(ctx).IsValid() {
+		ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{})
+	}
+	ctx = in.propagator.Extract(ctx, propagation.MapCarrier(msg.Properties))
+	return ctx, trace.SpanContextFromContext(ctx)
+}
+
+// carrier writes to a message's properties, but nothing for which a producer would refuse the message.
+type carrier struct {
+	propagation.MapCarrier
+	msg *rocketmq.Message
+}
+
+func (c carrier) Set(key, value string) {
+	if value == "" || !utf8.ValidString(value) || strings.ContainsAny(value, "\x01\x02") {
+		return
+	}
+	previous := c.MapCarrier[key]
+	if c.MapCarrier[key] = value; c.msg.PropertiesSize() <= rocketmq.MaxPropertiesSize {
+		return
+	}
+	if c.MapCarrier[key] = previous; previous == "" {
+		delete(c.MapCarrier, key)
+	}
+}

@@ -1,0 +1,116 @@
+package otelrocketmq
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+func (in *instruments) send(ctx context.Context, info rocketmq.SendInfo) func(rocketmq.SendResult, error) {
+	start, msg := time.Now(), info.Message
+	common := operation("send", "send", info.Namespace, msg.Topic)
+	own := attributes{messageType(info)}.text(clientIDKey, info.ClientID).message(msg).schedule(msg, start)
+	ctx, span, forwarded := in.startAbout(ctx, msg, spanName("send", msg.Topic),
+		trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(common...), trace.WithAttributes(own...))
+	if forwarded { // a tracestate, say, that the new context lacks would be taken for its own
+		for _, field := range in.propagator.Fields() {
+			delete(msg.Properties, field)
+		}
+	}
+	in.propagator.Inject(ctx, carrier{propagation.MapCarrier(msg.Properties), msg})
+
+	return func(result rocketmq.SendResult, err error) {
+		if span.IsRecording() {
+			span.SetAttributes(outcome(result, err)...)
+		}
+		end(span, err)
+		labels := metric.WithAttributeSet(attribute.NewSet(common.server(result.Addr).failure(err)...))
+		in.operationDuration.Record(ctx, time.Since(start).Seconds(), labels)
+		in.sent.Add(ctx, 1, labels)
+		if result.Attempts > 1 {
+			in.retries.Add(ctx, int64(result.Attempts-1), labels)
+		}
+	}
+}
+
+func (in *instruments) settle(ctx context.Context, info rocketmq.SettleInfo) func(error) {
+	start, msg, name := time.Now(), info.Message, string(info.Action)
+	if info.Action == rocketmq.SettleUnknown {
+		name = "defer"
+	}
+	common := operation(name, "settle", info.Namespace, msg.Topic).server(info.Addr)
+	own := attributes{}.text(clientIDKey, info.ClientID).message(msg)
+	if info.Action != rocketmq.SettleRecall {
+		own = append(own, checkedKey.Bool(info.Checked))
+	}
+	ctx, span, _ := in.startAbout(ctx, msg, spanName(name, msg.Topic),
+		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(common...), trace.WithAttributes(own...))
+	return func(err error) {
+		end(span, err)
+		in.operationDuration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(common.failure(err)...))
+	}
+}
+
+// startAbout starts a span under ctx's. If msg already carries one, as a message that is sent
+// on or checked back does, the new span links to that, and is its child for want of another parent.
+func (in *instruments) startAbout(ctx context.Context, msg *rocketmq.Message, name string, options ...trace.SpanStartOption) (_ context.Context, _ trace.Span, linked bool) {
+	carried, origin := in.extract(ctx, msg)
+	if origin.IsValid() {
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: origin}))
+		if !trace.SpanContextFromContext(ctx).IsValid() {
+			ctx = carried
+		}
+	}
+	ctx, span := in.tracer.Start(ctx, name, options...)
+	return ctx, span, origin.IsValid()
+}
+
+func messageType(info rocketmq.SendInfo) attribute.KeyValue {
+	switch msg := info.Message; {
+	case info.Transactional:
+		return messageTypeKey.String("transaction")
+	case msg.DelayLevel != 0 || msg.Delay != 0 || !msg.DeliverAt.IsZero():
+		return messageTypeKey.String("delay")
+	case msg.ShardingKey != "":
+		return messageTypeKey.String("fifo")
+	default:
+		return messageTypeKey.String("normal")
+	}
+}
+
+func (a attributes) schedule(msg *rocketmq.Message, now time.Time) attributes {
+	switch {
+	case msg.DelayLevel != 0:
+		return append(a, delayLevelKey.Int(msg.DelayLevel))
+	case msg.Delay != 0:
+		return append(a, deliveryTimeKey.Int64(now.Add(msg.Delay).UnixMilli()))
+	case !msg.DeliverAt.IsZero():
+		return append(a, deliveryTimeKey.Int64(msg.DeliverAt.UnixMilli()))
+	default:
+		return a
+	}
+}
+
+func outcome(result rocketmq.SendResult, err error) attributes {
+	attrs := attributes{}.server(result.Addr)
+	if result.Attempts > 0 {
+		attrs = append(attrs, attemptsKey.Int(result.Attempts))
+	}
+	if result.Queue.Broker != "" {
+		attrs = attrs.place(result.Queue)
+	}
+	if result.Status != 0 {
+		attrs = append(attrs, offsetKey.Int64(result.QueueOffset))
+	}
+	if failure, ok := errors.AsType[*rocketmq.SendError](err); ok {
+		attrs = attrs.text(outcomeKey, failure.Outcome.String())
+	}
+	return attrs
+}
