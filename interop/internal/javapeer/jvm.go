@@ -2,7 +2,7 @@
 //
 // One JVM, started on first use, serves every test of a binary; TestMain ends it with [Stop].
 // The client runs on its default settings, except that it refreshes routes, sends heartbeats and
-// rebalances every second, waits 20 s for a send, and lets its handlers finish at shutdown.
+// rebalances every second, waits 20 s for a send or a route, and lets its handlers finish at shutdown.
 // It needs real sockets and does not speak TLS.
 package javapeer
 

@@ -36,6 +36,7 @@ final class Settings {
         client.setInstanceName(instanceName);
         client.setClientIP("127.0.0.1");
         client.setNamespace(namespace);
+        client.setMqClientApiTimeout(20_000); // a cold JVM on a busy machine misses the default 3 s
         client.setPollNameServerInterval(1000);
         client.setHeartbeatBrokerInterval(1000);
     }
