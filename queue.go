@@ -8,9 +8,9 @@ import (
 
 // Queue is one ordered part of a topic, on one broker. It is comparable.
 type Queue struct {
-	Topic  string
-	Broker string // the broker's name, which a master shares with its slaves
-	ID     int
+	Topic  string `json:"topic"`
+	Broker string `json:"broker"` // the broker's name, which a master shares with its slaves
+	ID     int    `json:"id"`
 }
 
 // String returns "topic/broker/id".

@@ -22,6 +22,9 @@ const (
 	ReplySuffix     = "_REPLY_TOPIC" // follows the cluster's name
 )
 
+// ToolsGroup is the consumer group that every broker has, for tools to read as.
+const ToolsGroup = "TOOLS_CONSUMER"
+
 const (
 	maxTopicLength = 127
 	maxGroupLength = 120 // so that the group's retry topic is a valid topic
@@ -97,7 +100,7 @@ func check(field, name string, limit int) error {
 
 // Wrap returns the wire form of a topic or group.
 func (ns Namespace) Wrap(name string) string {
-	if ns == "" || name == "" || IsSystem(name) || strings.HasPrefix(name, "CID_RMQ_SYS_") || ns.Contains(name) {
+	if ns == "" || name == "" || IsSystem(name) || name == ToolsGroup || strings.HasPrefix(name, "CID_RMQ_SYS_") || ns.Contains(name) {
 		return name
 	}
 	kind, base := splitKind(name)
