@@ -66,3 +66,6 @@ func (c *Cluster) tlsFlags() []string {
 		"-Dtls.config.file=" + filepath.Join(c.confDir(), "tls.properties"),
 	}
 }
+
+// AuthorityPEM returns the certificate that signed the nodes'. It must not be called under [NoTLS].
+func (c *Cluster) AuthorityPEM() string { return c.certs.AuthorityPEM }

@@ -28,6 +28,7 @@ const patience = time.Minute
 type backend interface {
 	ClientConfig() rocketmq.ClientConfig
 	Addr(node string) string
+	AuthorityPEM() string
 	AddUser(ctx context.Context, user rocketmq.Credentials, topic, group string) error
 	Kill(node string) error
 	Restart(ctx context.Context, node string) error
@@ -68,6 +69,9 @@ func (c *Cluster) ClientConfig() rocketmq.ClientConfig {
 	config.Logger = slog.New(slog.NewTextHandler(c.t.Output(), nil))
 	return config
 }
+
+// AuthorityPEM returns the certificate by which a child process can verify a Secure cluster.
+func (c *Cluster) AuthorityPEM() string { return c.backend.AuthorityPEM() }
 
 // Is4x reports whether the brokers are, or behave as, RocketMQ 4.
 func (c *Cluster) Is4x() bool { return strings.HasPrefix(c.version, "4.") }

@@ -105,3 +105,5 @@ func (b embeddedBackend) Restart(_ context.Context, node string) error {
 	return b.Cluster.Restart(node)
 }
 func (b embeddedBackend) Thaw(_ context.Context, node string) error { return b.Cluster.Thaw(node) }
+
+func (b embeddedBackend) AuthorityPEM() string { return b.certs.AuthorityPEM }

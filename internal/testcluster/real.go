@@ -141,3 +141,15 @@ func (c *Cluster) repairRoutes(broker string) {
 		c.check(cluster.Register(context.Background(), broker))
 	}
 }
+
+// JavaAdmin runs RocketMQ's own admin tool against a real cluster, and returns what it printed.
+func (c *Cluster) JavaAdmin(args ...string) string {
+	c.t.Helper()
+	cluster, ok := c.backend.(realBackend)
+	if !ok {
+		c.t.Fatal("the Java admin tool comes with a real cluster")
+	}
+	out, err := cluster.Admin(c.t.Context(), args...)
+	c.check(err)
+	return out
+}
