@@ -1,0 +1,115 @@
+// Package admin looks after a RocketMQ cluster: its brokers, topics, consumer
+// groups and messages.
+//
+// Most calls ask several brokers at once. One that fails or is silent costs a
+// RequestTimeout and no more: the call returns what the others said together
+// with an error that matches [ErrPartial]. Nothing that reads moves a group's
+// offsets or creates a group.
+//
+// A rate (TPS) is messages a second over the last minute, as the brokers count
+// them. A time that is not known is the zero time.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+)
+
+// Match these with errors.Is.
+var (
+	// ErrPartial means that some nodes did their part and others did not. The
+	// result that comes with it is usable, and the error is a [*NodesError].
+	ErrPartial = errors.New("rocketmq: partial result")
+	// ErrMessageNotFound means that no broker has a message with that id.
+	ErrMessageNotFound = errors.New("rocketmq: message not found")
+	// ErrGroupOnline means that a group still has members.
+	ErrGroupOnline = errors.New("rocketmq: the consumer group has members")
+)
+
+// Config sets up an Admin. The zero value of a field means its default.
+type Config struct {
+	rocketmq.ClientConfig
+
+	// Cluster confines every call to the brokers with this brokerClusterName.
+	// Default: all that the name servers know.
+	Cluster string
+}
+
+// Admin is safe for concurrent use.
+type Admin struct {
+	session   *session.Session
+	namespace names.Namespace
+	cluster   string
+
+	mu    sync.Mutex
+	calls int
+	idle  chan struct{} // closed when calls falls to 0
+}
+
+// New checks config. The Admin connects when it is first used.
+func New(config Config) (*Admin, error) {
+	s, err := session.New(config.ClientConfig, session.Owner{})
+	if err != nil {
+		return nil, err
+	}
+	a := &Admin{session: s, namespace: s.Namespace, cluster: strings.TrimSpace(config.Cluster), idle: make(chan struct{})}
+	close(a.idle)
+	return a, nil
+}
+
+// Close ends the connections at once, and with them any running call. Later
+// calls fail with [rocketmq.ErrClosed]. It may be called again.
+func (a *Admin) Close() { a.session.Close() }
+
+// Shutdown lets the running calls finish, for as long as ctx lasts, and then closes.
+func (a *Admin) Shutdown(ctx context.Context) error {
+	defer a.Close()
+	a.mu.Lock()
+	idle, running := a.idle, a.calls > 0
+	a.mu.Unlock()
+	if !running {
+		return nil
+	}
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("rocketmq: admin calls were cut short: %w", ctx.Err())
+	}
+}
+
+// running makes Shutdown wait until done is called.
+func (a *Admin) running() (done func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.calls++; a.calls == 1 {
+		a.idle = make(chan struct{})
+	}
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.calls--; a.calls == 0 {
+			close(a.idle)
+		}
+	}
+}
+
+func invalid(field, format string, args ...any) error {
+	return &rocketmq.InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// required is all that is asked of a name that should exist already: old
+// brokers and other clients allow names that we would not create.
+func required(field, value string) error {
+	if value == "" {
+		return invalid(field, "it is empty")
+	}
+	return nil
+}

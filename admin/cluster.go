@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Broker is a master and its slaves.
+type Broker struct {
+	Cluster    string  `json:"cluster"`
+	Name       string  `json:"name"`
+	ProduceTPS float64 `json:"produceTPS"`
+	ConsumeTPS float64 `json:"consumeTPS"` // reads from its slaves included
+	Nodes      []Node  `json:"nodes"`      // the master first
+}
+
+// Node is one broker process.
+type Node struct {
+	ID   int64  `json:"id"` // 0 is the master
+	Addr string `json:"addr"`
+
+	// Up says that it answered. If not, the fields below are zero.
+	Up         bool      `json:"up"`
+	Version    string    `json:"version,omitempty"`
+	Started    time.Time `json:"started,omitzero"`
+	ProduceTPS float64   `json:"produceTPS"`
+	ConsumeTPS float64   `json:"consumeTPS"`
+
+	// Each node counts from its own start, so a master's and a slave's differ
+	// without a message being missing.
+	StoredSinceStart int64 `json:"storedSinceStart"`
+	ServedSinceStart int64 `json:"servedSinceStart"`
+
+	OldestMessage time.Time `json:"oldestMessage,omitzero"`
+	DiskUsed      float64   `json:"diskUsed"` // of the commit log's disk, from 0 to 1
+}
+
+// Role returns "master", or "slave" and the id.
+func (n Node) Role() string {
+	if n.ID == remote.MasterID {
+		return "master"
+	}
+	return "slave " + strconv.FormatInt(n.ID, 10)
+}
+
+// Brokers describes every broker that is registered with the name servers, by name.
+func (a *Admin) Brokers(ctx context.Context) ([]Broker, error) {
+	defer a.running()()
+	all, err := a.clusterNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var r round
+	answers := map[node]Node{}
+	r.each(all, func(n node) error {
+		described, err := a.describeNode(ctx, n)
+		r.collect(func() { answers[n] = described })
+		return err
+	})
+
+	var brokers []Broker
+	for _, n := range all {
+		if n.id == remote.MasterID {
+			brokers = append(brokers, Broker{Cluster: n.cluster, Name: n.broker, ProduceTPS: answers[n].ProduceTPS})
+		}
+		described, b := answers[n], &brokers[len(brokers)-1]
+		described.ID, described.Addr = n.id, n.addr
+		b.ConsumeTPS += described.ConsumeTPS
+		b.Nodes = append(b.Nodes, described)
+	}
+	return brokers, r.err()
+}
+
+func (a *Admin) describeNode(ctx context.Context, n node) (Node, error) {
+	var info remote.RuntimeInfo
+	if err := a.ask(ctx, n, remote.GetBrokerRuntimeInfo, nil, &info); err != nil {
+		return Node{}, err
+	}
+	// The keys vary with the release and the store. One that is missing reads as 0.
+	number := func(key string) float64 {
+		value, _ := strconv.ParseFloat(info.Table[key], 64)
+		return value
+	}
+	described := Node{
+		Up:               true,
+		Version:          strings.ReplaceAll(strings.TrimPrefix(info.Table["brokerVersionDesc"], "V"), "_", "."),
+		Started:          knownTime(int64(number("bootTimestamp"))),
+		StoredSinceStart: int64(number("msgPutTotalTodayNow")),
+		ServedSinceStart: int64(number("msgGetTotalTodayNow")),
+		OldestMessage:    knownTime(int64(number("earliestMessageTimeStamp"))),
+		DiskUsed:         max(number("commitLogDiskRatio"), 0),
+	}
+	var err error
+	if described.ProduceTPS, err = a.rate(ctx, n, counter{Name: "BROKER_PUT_NUMS", Key: n.cluster}); err != nil {
+		return Node{}, err
+	}
+	if described.ConsumeTPS, err = a.rate(ctx, n, counter{Name: "BROKER_GET_NUMS", Key: n.cluster}); err != nil {
+		return Node{}, err
+	}
+	return described, nil
+}

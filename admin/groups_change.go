@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// CreateGroup creates a consumer group on each master, with RocketMQ's default
+// settings. A master that has the group keeps its settings.
+func (a *Admin) CreateGroup(ctx context.Context, name string) ([]Result, error) {
+	defer a.running()()
+	if err := a.namespace.CheckGroup("Group", name); err != nil {
+		return nil, err
+	}
+	all, err := a.clusterNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config := remote.DefaultGroupConfig(a.namespace.Wrap(name))
+	var r round
+	r.each(all.masters(), func(n node) error {
+		configs, err := a.groupConfigs(ctx, n)
+		if _, exists := configs[config.Name]; err == nil && !exists {
+			_, err = a.session.Call(ctx, n.addr, remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(config)}, nil)
+		}
+		return err
+	})
+	return r.outcome()
+}
+
+// DeleteGroup deletes a consumer group with its offsets, its pending retries
+// and its dead letters. It fails with [ErrGroupOnline] while there are members.
+func (a *Admin) DeleteGroup(ctx context.Context, name string) ([]Result, error) {
+	defer a.running()()
+	if !isApplicationGroup(name) {
+		return nil, invalid("Group", "RocketMQ keeps the group %q for itself", name)
+	}
+	var r round
+	all, group, err := a.findGroup(ctx, &r, name)
+	if err != nil {
+		return nil, err
+	}
+	holders := all.masters().where(func(n node) bool { return slices.Contains(group.Brokers, n.broker) })
+	a.readLive(ctx, &r, holders, group)
+	if len(group.Members) > 0 {
+		return nil, fmt.Errorf("%w: stop the %d of %q first", ErrGroupOnline, len(group.Members), name)
+	}
+	for _, topic := range []string{names.Retry(name), names.DeadLetter(name)} {
+		if err := a.deleteTopic(ctx, &r, topic); err != nil && !errors.Is(err, rocketmq.ErrTopicNotFound) {
+			return nil, err
+		}
+	}
+	r.each(holders, func(n node) error {
+		return a.ask(ctx, n, remote.DeleteGroup, remote.DeleteGroupHeader{Group: a.namespace.Wrap(name), CleanOffset: true, RemoveOffset: true}, nil)
+	})
+	return r.outcome()
+}
+
+func (a *Admin) readLive(ctx context.Context, r *round, masters nodes, g *Group) {
+	r.each(masters, func(n node) error {
+		live, err := a.session.LiveGroup(ctx, g.Name, n.broker)
+		r.collect(func() { g.addLive(n, live) })
+		return err
+	})
+}

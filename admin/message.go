@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// Message is one stored copy of a message. Topic is the one that it was sent
+// to, and Queue says where this copy lies: there, or in a retry, dead-letter or
+// delay topic. ID is the sender's id, which all copies share, and OffsetMsgID
+// is the broker's id for this one.
+type Message struct {
+	rocketmq.Delivery
+
+	// BodyErr says why Body is missing, if it would not decompress.
+	BodyErr error
+}
+
+func (a *Admin) decode(r *remote.Record, broker string) *Message {
+	d, err := a.session.Decoder.One(r, broker)
+	d.Topic = a.namespace.Strip(sentTo(r))
+	return &Message{Delivery: *d.Clone(), BodyErr: err}
+}
+
+// sentTo returns the wire name of the topic that a record's sender chose.
+func sentTo(r *remote.Record) string {
+	topic := r.Topic
+	if names.IsSystem(topic) {
+		topic = cmp.Or(r.Properties.Get(remote.PropRealTopic), topic)
+	}
+	if names.IsRetry(topic) || isDeadLetter(topic) {
+		topic = cmp.Or(r.Properties.Get(remote.PropRetryTopic), topic)
+	}
+	return topic
+}
+
+// Standing is where a consumer group is, relative to a message.
+type Standing struct {
+	Group string `json:"group"`
+
+	// Passed says that the group's committed offset is beyond the message. So it
+	// was handled, sent back for a retry, filtered out or skipped.
+	Passed bool `json:"passed"`
+
+	// Ahead is how many messages the group has to get through before this one,
+	// or -1 if the broker has no offset for it, as for a broadcasting group.
+	Ahead int64 `json:"ahead"`
+}
+
+// Track says, for each group that reads the queue in which m lies, whether it has got past m.
+func (a *Admin) Track(ctx context.Context, m *Message) ([]Standing, error) {
+	defer a.running()()
+	all, _, err := a.topicNodes(ctx, m.Queue.Topic)
+	if err != nil {
+		return nil, err
+	}
+	var r round
+	var standings []Standing
+	r.each(all.masters().where(func(n node) bool { return n.broker == m.Queue.Broker }), func(n node) error {
+		groups, err := a.groupsOf(ctx, n, m.Queue.Topic)
+		if err != nil {
+			return err
+		}
+		return forAll(ctx, groups, func(ctx context.Context, group string) error {
+			stored, err := a.session.StoredOffsets(ctx, group, []rocketmq.Queue{m.Queue})
+			if err != nil {
+				return err
+			}
+			s := Standing{Group: group, Ahead: -1}
+			if offset, found := stored[m.Queue]; found {
+				s.Passed, s.Ahead = offset > m.QueueOffset, max(m.QueueOffset-offset, 0)
+			}
+			r.collect(func() { standings = append(standings, s) })
+			return nil
+		})
+	})
+	slices.SortFunc(standings, func(x, y Standing) int { return cmp.Compare(x.Group, y.Group) })
+	return standings, r.err()
+}
