@@ -23,6 +23,7 @@ var ErrClosed = errors.New("the cluster is closed")
 // any goroutine, and all but Close from an [Interceptor].
 type Cluster struct {
 	config     Config
+	from       *Snapshot       // what masters start with
 	memory     *memnet.Network // nil on real sockets
 	goroutines sync.WaitGroup
 	namesrvURL string
@@ -39,12 +40,14 @@ type Cluster struct {
 }
 
 // Start starts a cluster. Its routes are complete when it returns.
-func Start(config Config) (*Cluster, error) {
+func Start(config Config) (*Cluster, error) { return startFrom(config, &Snapshot{}) }
+
+func startFrom(config Config, from *Snapshot) (*Cluster, error) {
 	config = config.withDefaults()
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config, users: map[string]User{}}
+	c := &Cluster{config: config, from: from, users: map[string]User{}}
 	if config.InMemory {
 		c.memory = &memnet.Network{}
 	}
@@ -101,6 +104,9 @@ func (c *Cluster) AddBroker() (string, error) {
 	}
 
 	master := newServer(c, config.BrokerName, config)
+	if err := c.from.restore(master); err != nil {
+		return "", err
+	}
 	err = c.add(master.node, config.ListenPort, func() { c.brokers = append(c.brokers, master) })
 	if err == nil && config.Slaves {
 		slave := newServer(c, config.BrokerName+"-slave", config)

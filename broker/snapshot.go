@@ -1,0 +1,181 @@
+package broker
+
+import (
+	"container/heap"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/javahash"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+const snapshotFormat = "rocketmq-go snapshot 1"
+
+// Snapshot is what a cluster's masters would have on disk: topics, groups,
+// offsets, messages, timers and undecided transactions. The zero value is empty.
+type Snapshot struct{ masters []savedMaster }
+
+type savedMaster struct {
+	Name      string
+	Topics    map[string]remote.TopicConfig
+	Groups    map[string]remote.GroupConfig
+	Offsets   map[savedQueue]int64
+	QueueMins map[savedQueue]int64
+	LogEnd    int64
+	Delayed   []savedDelay
+	Undecided [][]byte
+	Records   int
+
+	log [][]byte // encoded one by one, as gob limits the size of a value
+}
+
+type savedQueue struct {
+	Group, Topic string
+	ID           int
+}
+
+type savedDelay struct {
+	Record []byte
+	Due    time.Time
+}
+
+// Snapshot copies no message, so it is quick. It works on a closed cluster too.
+func (c *Cluster) Snapshot() *Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &Snapshot{}
+	for _, b := range c.masters() {
+		s.masters = append(s.masters, b.save())
+	}
+	return s
+}
+
+func (b *server) save() savedMaster {
+	m := savedMaster{
+		Name: b.name, Topics: maps.Clone(b.topics), Groups: maps.Clone(b.groups), LogEnd: b.store.end,
+		Offsets: map[savedQueue]int64{}, QueueMins: map[savedQueue]int64{},
+	}
+	for _, own := range b.ownTopics() { // they follow the settings, which may change
+		delete(m.Topics, own.Name)
+	}
+	for key, offset := range b.offsets {
+		m.Offsets[savedQueue{key.group, key.topic, key.id}] = offset
+	}
+	for key, q := range b.store.queues {
+		m.QueueMins[savedQueue{Topic: key.topic, ID: key.id}] = q.min
+	}
+	for _, e := range b.store.log {
+		if b.store.peek(e.queue.topic, e.queue.id).at(e.queueOffset) == e { // not of a deleted topic
+			m.log = append(m.log, e.data)
+		}
+	}
+	for _, d := range b.delayed {
+		m.Delayed = append(m.Delayed, savedDelay{d.entry.data, d.due})
+	}
+	for _, offset := range slices.Sorted(maps.Keys(b.undecided)) {
+		m.Undecided = append(m.Undecided, b.undecided[offset].data)
+	}
+	m.Records = len(m.log)
+	return m
+}
+
+// Equal reports whether two snapshots hold the same.
+func (s *Snapshot) Equal(other *Snapshot) bool { return reflect.DeepEqual(s, other) }
+
+// Encode writes s for [DecodeSnapshot].
+func (s *Snapshot) Encode(w io.Writer) error {
+	encoder := gob.NewEncoder(w)
+	if err := encoder.Encode(snapshotFormat); err != nil {
+		return err
+	}
+	err := encoder.Encode(s.masters)
+	for _, m := range s.masters {
+		for _, record := range m.log {
+			if err == nil {
+				err = encoder.Encode(record)
+			}
+		}
+	}
+	return err
+}
+
+// DecodeSnapshot reads what [Snapshot.Encode] wrote.
+func DecodeSnapshot(r io.Reader) (*Snapshot, error) {
+	decoder, s := gob.NewDecoder(r), &Snapshot{}
+	var format string
+	if err := decoder.Decode(&format); err != nil || format != snapshotFormat {
+		return nil, fmt.Errorf("it is not in the format %q", snapshotFormat)
+	}
+	err := decoder.Decode(&s.masters)
+	for i := range s.masters {
+		for m := &s.masters[i]; err == nil && len(m.log) < m.Records; {
+			var record []byte
+			err = decoder.Decode(&record)
+			m.log = append(m.log, record)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
+	}
+	return s, nil
+}
+
+// Resume is [Start] for a cluster that goes on from a snapshot. The settings
+// may differ, but each master in the snapshot must be there under its name.
+func Resume(config Config, from *Snapshot) (*Cluster, error) {
+	c, err := startFrom(config, from)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range from.masters {
+		if !slices.Contains(c.Brokers(), m.Name) {
+			c.Close()
+			return nil, invalid("BrokerName", "the snapshot has the messages of %q, and the cluster has only %q", m.Name, c.Brokers())
+		}
+	}
+	return c, nil
+}
+
+// restore fills a master that has not started, if the snapshot has it.
+func (s *Snapshot) restore(b *server) (err error) {
+	i := slices.IndexFunc(s.masters, func(m savedMaster) bool { return m.Name == b.name })
+	if i < 0 {
+		return nil
+	}
+	decode := func(data []byte) *entry {
+		r, _, bad := remote.DecodeRecord(data)
+		if bad != nil {
+			err = fmt.Errorf("the snapshot is damaged: %w", bad)
+		}
+		return &entry{
+			data: data, queue: queueKey{r.Topic, r.QueueID}, offset: r.CommitLogOffset, queueOffset: r.QueueOffset,
+			stored: time.UnixMilli(r.StoreTimestamp), tagCode: javahash.String(r.Properties.Get(remote.PropTags)),
+		}
+	}
+	m := s.masters[i]
+	maps.Copy(b.topics, m.Topics)
+	maps.Copy(b.groups, m.Groups)
+	for key, offset := range m.Offsets {
+		b.savedOffsets[groupQueue{key.Group, queueKey{key.Topic, key.ID}}] = offset
+	}
+	for key, offset := range m.QueueMins {
+		b.store.open(queueKey{key.Topic, key.ID}).min = offset
+	}
+	for _, record := range m.log {
+		b.store.add(decode(record))
+	}
+	b.store.end = m.LogEnd
+	for _, d := range m.Delayed {
+		heap.Push(&b.delayed, delayed{decode(d.Record), d.Due})
+	}
+	for _, record := range m.Undecided {
+		half := decode(record)
+		b.undecided[half.offset] = half
+	}
+	return err
+}
