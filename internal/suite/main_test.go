@@ -6,4 +6,4 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
 )
 
-func TestMain(m *testing.M) { testcluster.Main(m) }
+func TestMain(m *testing.M) { testcluster.Main(m, removeCommand) }

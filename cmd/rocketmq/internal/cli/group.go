@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
+)
+
+func (a *app) groupCommand() *cobra.Command {
+	return family("group", "List, show, create, delete and reset consumer groups",
+		a.adminCommand("list", "List the consumer groups with their lag", a.listGroups),
+		a.adminCommand("show GROUP", "Show a group's members, subscriptions and lag in each queue", a.showGroup),
+		a.adminCommand("create NAME", "Create a consumer group on every broker", a.createGroup),
+		a.destructive(a.adminCommand("delete GROUP", "Delete a group with its offsets, retries and dead letters", a.deleteGroup)),
+		a.destructive(a.resetCommand()),
+	)
+}
+
+func (a *app) listGroups(ctx context.Context, client *admin.Admin, _ []string) error {
+	groups, err := await(a, "reading the groups", func() ([]admin.Group, error) { return client.Groups(ctx) })
+	return show(a, groups, err, func() { a.print(groupTable(groups...)) })
+}
+
+func groupTable(groups ...admin.Group) *table {
+	t := newTable("GROUP", "MEMBERS", "LAG", "PRODUCE/S", "CONSUME/S", "TOPICS", "NOTE")
+	for _, g := range groups {
+		lag, notes := any(g.Lag), []string(nil)
+		if g.Broadcasting {
+			lag, notes = "unknown", append(notes, "broadcasting")
+		}
+		if g.Inconsistent {
+			notes = append(notes, "INCONSISTENT SUBSCRIPTIONS")
+		}
+		t.row(g.Name, len(g.Members), lag, human.Rate(g.ProduceTPS), human.Rate(g.ConsumeTPS), list(g.Topics), list(notes))
+	}
+	return t
+}
+
+func (a *app) showGroup(ctx context.Context, client *admin.Admin, args []string) error {
+	g, err := await(a, "reading the group", func() (admin.Group, error) { return client.Group(ctx, args[0]) })
+	return show(a, g, err, func() {
+		tables := []*table{groupTable(g)}
+		if len(g.Members) > 0 {
+			members := newTable("MEMBER", "ADDRESS", "LANGUAGE", "QUEUES", "SUBSCRIPTIONS")
+			for _, m := range g.Members {
+				if m.Silence == "" {
+					members.row(m.ClientID, m.Addr, m.Language, len(m.Queues), list(m.Subscriptions))
+				} else {
+					members.row(m.ClientID, m.Addr, m.Language, "", "no answer: "+m.Silence)
+				}
+			}
+			tables = append(tables, members)
+		}
+		if len(g.Queues) > 0 {
+			queues := newTable("TOPIC", "BROKER", "QUEUE", "BROKER OFFSET", "GROUP OFFSET", "LAG", "LAST CONSUMED MESSAGE", "MEMBER")
+			for _, p := range g.Queues {
+				queues.row(p.Queue.Topic, p.Queue.Broker, p.Queue.ID, p.BrokerOffset, p.ConsumerOffset, p.Lag, human.Time(p.LastConsumed), p.Owner)
+			}
+			tables = append(tables, queues)
+		}
+		a.print(tables...)
+	})
+}
+
+func (a *app) createGroup(ctx context.Context, client *admin.Admin, args []string) error {
+	return a.showResults(await(a, "creating", func() ([]admin.Result, error) { return client.CreateGroup(ctx, args[0]) }))
+}
+
+func (a *app) deleteGroup(ctx context.Context, client *admin.Admin, args []string) error {
+	g, err := client.Group(ctx, args[0])
+	if !usable(err) {
+		return err
+	}
+	if err := a.confirm(ctx, "Delete the group %q, which is %s behind, with its offsets, retries and dead letters?", g.Name, human.Count(g.Lag, "message")); err != nil {
+		return err
+	}
+	return a.showResults(await(a, "deleting", func() ([]admin.Result, error) { return client.DeleteGroup(ctx, args[0]) }))
+}
+
+func (a *app) resetCommand() *cobra.Command {
+	var reset admin.Reset
+	c := a.adminCommand("reset GROUP TOPIC", "Move a group's offsets to a time, whether it runs or not", func(ctx context.Context, client *admin.Admin, args []string) error {
+		reset.Group, reset.Topic = args[0], args[1]
+		if !reset.DryRun && !a.yes {
+			preview := reset
+			preview.DryRun = true
+			moves, err := await(a, "finding the offsets", func() ([]admin.Move, error) { return client.ResetOffsets(ctx, preview) })
+			if !usable(err) {
+				return err
+			}
+			fmt.Fprint(a.log, moveTable(moves).text())
+			if err != nil {
+				a.notef("%s", human.Error(err))
+			}
+			if err := a.confirm(ctx, "Move the offsets of %q on %q?", reset.Group, reset.Topic); err != nil {
+				return err
+			}
+		}
+		moves, err := await(a, "resetting", func() ([]admin.Move, error) { return client.ResetOffsets(ctx, reset) })
+		return show(a, moves, err, func() { a.print(moveTable(moves)) })
+	})
+	c.Flags().Var(moment{&reset.To}, "to", "go on from the first message at or after this time: "+human.MomentForms)
+	c.Flags().BoolVar(&reset.DryRun, "dry-run", false, "show the moves and make none")
+	_ = c.MarkFlagRequired("to")
+	return c
+}
+
+func moveTable(moves []admin.Move) *table {
+	t := newTable("BROKER", "QUEUE", "FROM", "TO", "EFFECT")
+	for _, m := range moves {
+		t.row(m.Queue.Broker, m.Queue.ID, human.Offset(m.From), m.To, human.Effect(m))
+	}
+	return t
+}

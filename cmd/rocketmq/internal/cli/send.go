@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
+	"github.com/rocketmqgo/rocketmq-go/producer"
+)
+
+// maxBody is the default limit of producers and brokers.
+const maxBody = 4 << 20
+
+func (a *app) sendCommand() *cobra.Command {
+	var m rocketmq.Message
+	var properties []string
+	var lines bool
+	c := a.command("send TOPIC [BODY]", "Send a message, from the argument or from standard input", func(ctx context.Context, args []string) error {
+		if lines && len(args) > 1 {
+			return usagef("--lines reads standard input, so it takes no BODY")
+		}
+		m.Topic, m.Keys, m.Properties = args[0], strings.Fields(strings.Join(m.Keys, " ")), map[string]string{}
+		for _, pair := range properties {
+			name, value, found := strings.Cut(pair, "=")
+			if !found {
+				return usagef("--property %q is not NAME=VALUE", pair)
+			}
+			m.Properties[strings.TrimSpace(name)] = value
+		}
+		cc, err := a.clientConfig()
+		if err != nil {
+			return err
+		}
+		p, err := producer.New(producer.Config{ClientConfig: cc, Group: "rocketmq-cli"})
+		if err != nil {
+			return err
+		}
+		defer p.Shutdown(ctx)
+
+		switch {
+		case lines:
+			return a.sendLines(ctx, p, m)
+		case len(args) > 1:
+			m.Body = []byte(args[1])
+		default:
+			if isTerminal(a.in) {
+				a.notef("Type the body, and end it with Ctrl-D.")
+			}
+			if m.Body, err = interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.in, maxBody+1)) }); err != nil {
+				return err
+			}
+		}
+		return a.send(ctx, p, &m)
+	})
+	c.Flags().StringVar(&m.Tag, "tag", "", "the `tag` that consumers filter on")
+	c.Flags().StringArrayVarP(&m.Keys, "key", "k", nil, "a `key` to find it by; may be repeated")
+	c.Flags().StringArrayVarP(&properties, "property", "p", nil, "a property, as `name=value`; may be repeated")
+	c.Flags().StringVar(&m.ShardingKey, "sharding-key", "", "messages with one such `key` stay in order")
+	c.Flags().DurationVar(&m.Delay, "delay", 0, "deliver it after this long (RocketMQ 5)")
+	c.Flags().IntVar(&m.DelayLevel, "delay-level", 0, "deliver it after this `level` of the broker's delay table")
+	c.Flags().BoolVar(&lines, "lines", false, "send each line of standard input that is not blank")
+	return c
+}
+
+func (a *app) sendLines(ctx context.Context, p *producer.Producer, m rocketmq.Message) error {
+	sent, stop := a.progress("sending")
+	defer stop()
+	if isTerminal(a.out) || isTerminal(a.in) { // the results show the progress
+		stop()
+	}
+	lines := bufio.NewScanner(a.in)
+	lines.Buffer(nil, maxBody+len("\r\n"))
+	for number := 1; ; number++ {
+		more, err := interruptible(ctx, func() (bool, error) { return lines.Scan(), lines.Err() })
+		if more && err == nil && len(bytes.TrimSpace(lines.Bytes())) > 0 {
+			m.Body = lines.Bytes()
+			err = a.send(ctx, p, &m)
+			sent.Add(1)
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		if !more {
+			return nil
+		}
+	}
+}
+
+func (a *app) send(ctx context.Context, p *producer.Producer, m *rocketmq.Message) error {
+	result, err := p.Send(ctx, m)
+	switch {
+	case result.Status == 0:
+	case a.json:
+		printJSON(a, map[string]any{
+			"status": result.Status.String(), "id": result.MsgID, "offsetID": result.OffsetMsgID, "queue": result.Queue, "queueOffset": result.QueueOffset,
+		})
+	default:
+		a.printf("%s\n", human.Line(fmt.Sprintf("%s  %s@%d  message id %s  offset id %s", result.Status, result.Queue, result.QueueOffset, result.MsgID, result.OffsetMsgID)))
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+package console
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/admin"
+)
+
+// keptPoints is an hour's worth at the default of one in 10 s.
+const keptPoints = 360
+
+// point is a group at one moment. Brokers keep no history, so the console does.
+type point struct {
+	at                    time.Time
+	lag, produce, consume float64
+}
+
+func pointOf(g admin.Group) point {
+	return point{time.Now(), float64(g.Lag), g.ProduceTPS, g.ConsumeTPS}
+}
+
+type history struct {
+	mu     sync.Mutex
+	groups map[string][]point
+}
+
+func (c *Console) keepSampling(ctx context.Context) {
+	for {
+		// A partial result would chart a silent broker as a drop in the lag.
+		if groups, err := c.admin.Groups(ctx); err == nil {
+			c.history.record(groups)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(c.sample):
+		}
+	}
+}
+
+// record forgets the groups that are gone.
+func (h *history) record(groups []admin.Group) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	next := make(map[string][]point, len(groups))
+	for _, g := range groups {
+		points := h.groups[g.Name]
+		next[g.Name] = append(points[max(len(points)+1-keptPoints, 0):], pointOf(g))
+	}
+	h.groups = next
+}
+
+// with returns a group's points, ending in its present state if that was read without an error.
+func (h *history) with(g admin.Group, err error) []point {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	points := slices.Clone(h.groups[g.Name])
+	if err == nil {
+		points = append(points, pointOf(g))
+	}
+	return points
+}

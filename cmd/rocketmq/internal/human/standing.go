@@ -1,0 +1,53 @@
+package human
+
+import "github.com/rocketmqgo/rocketmq-go/admin"
+
+// Standing says where a group is, relative to a message.
+func Standing(s admin.Standing) string {
+	switch {
+	case s.Passed:
+		return "has passed it"
+	case s.Ahead < 0:
+		return "has no offset in this queue"
+	case s.Ahead == 0:
+		return "has it next"
+	default:
+		return "has " + Count(s.Ahead, "message") + " to go before it"
+	}
+}
+
+// Offset is "none" for an offset that was never stored.
+func Offset(offset int64) any {
+	if offset < 0 {
+		return "none"
+	}
+	return offset
+}
+
+// Effect says what a reset does to a queue's messages.
+func Effect(m admin.Move) string {
+	switch {
+	case m.From < 0:
+		return "sets the start"
+	case m.To < m.From:
+		return "replays " + Count(m.From-m.To, "message")
+	case m.To > m.From:
+		return "skips " + Count(m.To-m.From, "message")
+	default:
+		return "no change"
+	}
+}
+
+// Access is a placement's permission.
+func Access(p admin.Placement) string {
+	switch {
+	case p.Readable && p.Writable:
+		return "read, write"
+	case p.Readable:
+		return "read"
+	case p.Writable:
+		return "write"
+	default:
+		return "none"
+	}
+}

@@ -1,0 +1,19 @@
+// Command rocketmq operates an Apache RocketMQ cluster from a terminal or a
+// browser, and runs an embedded one for development. See docs/cli.md, or run
+// "rocketmq help".
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/cli"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
