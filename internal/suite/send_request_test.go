@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ func TestSendRequestGetsItsReply(t *testing.T) {
 			asking.Go(func() {
 				reply, err := asker.Request(t.Context(), sendText(topic, "price?"))
 				if err != nil || !bytes.Equal(reply.Body, answer.Body) || reply.Tag != "quote" || !maps.Equal(reply.Properties, answer.Properties) {
-					t.Errorf("Request: %.20v, %v", reply, err)
+					t.Errorf("Request: %.300s, %v", fmt.Sprint(reply), err)
 				}
 			})
 			request := sendAwaitRequest(t, c, wireTopic)

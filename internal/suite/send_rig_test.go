@@ -292,7 +292,7 @@ func sendExpectIntact(t *testing.T, c *testcluster.Cluster, msgs []*rocketmq.Mes
 		want.ID = cmp.Or(msg.ID, result.MsgID)
 		d := topics[msg.Topic][result.MsgID]
 		if d == nil || !reflect.DeepEqual(d.Message, want) {
-			t.Fatalf("message %d is stored as %.40v, want %.40v", i, d, want)
+			t.Fatalf("message %d is stored as %.300s, want %.300s", i, fmt.Sprint(d), fmt.Sprint(want))
 		}
 		if d.Queue != result.Queue || d.QueueOffset != result.QueueOffset || d.OffsetMsgID != result.OffsetMsgID {
 			t.Fatalf("message %d is at %s offset %d (%s), and its result is %+v", i, d.Queue, d.QueueOffset, d.OffsetMsgID, result)

@@ -49,7 +49,7 @@ func TestSendInTransactionDeliversOnlyWhatCommits(t *testing.T) {
 				t.Fatalf("%s: %+v, %v", verdict, result, err)
 			}
 			if d := sendStored(t, c, topic)[id]; (d != nil && string(d.Body) == strings.Repeat("commit", 1000)) != (verdict == producer.Commit) {
-				t.Errorf("after a %s the topic has %.20v", verdict, d)
+				t.Errorf("after a %s the topic has it intact: %v", verdict, verdict != producer.Commit)
 			}
 		}
 		if marked.Load() != 2 {
