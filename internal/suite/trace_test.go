@@ -255,3 +255,31 @@ func TestTraceRecordSurvivesSeparatorsInAStrangersMessage(t *testing.T) {
 		r.expect("id", "id", "SubBefore|*|*|*|*|id|0|a\uFFFDb", "SubAfter|*|id|*|true|a\uFFFDb|0|*|"+group)
 	})
 }
+
+func TestSettleHooksNestAndCannotHarmAVerdict(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, topic := c.ClientConfig(), c.Topic(1, "broker-a")
+		var calls []string
+		observer := func(name string) rocketmq.Hooks {
+			return rocketmq.Hooks{Settle: func(_ context.Context, info rocketmq.SettleInfo) func(error) {
+				calls = append(calls, fmt.Sprintln(name, info.Action, info.Message.Keys, len(info.Message.Body)))
+				info.Message.Keys[0] = "changed"
+				return func(err error) { calls = append(calls, fmt.Sprintln(name, err)) }
+			}}
+		}
+		broken := rocketmq.Hooks{Settle: func(context.Context, rocketmq.SettleInfo) func(error) { panic("broken") }}
+		cc.Hooks = []rocketmq.Hooks{observer("outer"), broken, observer("inner")}
+		p := sendProducer(t, c, producer.Config{
+			ClientConfig: cc, Group: c.Group(), TransactionTopics: []string{topic},
+			CheckTransaction: func(context.Context, *rocketmq.Delivery) producer.Verdict { return producer.Unknown },
+		})
+		msg := &rocketmq.Message{Topic: topic, Body: []byte("x"), Keys: []string{"k"}}
+		result, err := p.SendInTransaction(t.Context(), msg, func(context.Context, string) producer.Verdict { return producer.Commit })
+		sendCheck(t, err)
+		sendCheck(t, p.Shutdown(t.Context()))
+		want := []string{"outer commit [k] 0\n", "inner commit [k] 0\n", "inner <nil>\n", "outer <nil>\n"}
+		if !result.Settled || msg.Keys[0] != "k" || !slices.Equal(calls, want) {
+			t.Errorf("got %+v, keys %q and calls %q", result, msg.Keys, calls)
+		}
+	})
+}
