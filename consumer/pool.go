@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -153,6 +154,15 @@ func (p *pool) close(ctx context.Context) {
 	})
 	waitFor(ctx, &p.busy)
 	if p.goroutines != nil {
-		_ = p.goroutines.ReleaseContext(ctx) // a handler that ignores its context ends when it will
+		_ = p.goroutines.ReleaseContext(yielding{ctx}) // a handler that ignores its context ends when it will
 	}
+}
+
+// yielding lets the goroutines run that ReleaseContext waits for. It polls its
+// context in a loop that never blocks, and so would hold a processor until it is preempted.
+type yielding struct{ context.Context }
+
+func (c yielding) Done() <-chan struct{} {
+	runtime.Gosched()
+	return c.Context.Done()
 }
