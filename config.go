@@ -62,7 +62,8 @@ type ClientConfig struct {
 	PollNameServerInterval time.Duration
 
 	// HeartbeatBrokerInterval is how often a client renews its group
-	// membership. Brokers drop it after 120 s, so at most 60 s. Default: 30 s.
+	// membership, and a consumer repeats its commits. Brokers drop a member
+	// after 120 s, so at most 60 s. Default: 30 s.
 	HeartbeatBrokerInterval time.Duration
 
 	// Dial opens every connection, NamesrvURL's too. Default: a net.Dialer.

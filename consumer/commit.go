@@ -10,9 +10,13 @@ import (
 )
 
 func (o *owner) commitLoop() {
+	repeat := time.NewTicker(o.session.Config.HeartbeatBrokerInterval)
+	defer repeat.Stop()
 	for {
 		select {
 		case <-o.dirty:
+		case <-repeat.C:
+			o.locked(o.repeatCommitLocked)
 		case <-o.tending.Done():
 			return
 		}
@@ -23,6 +27,13 @@ func (o *owner) commitLoop() {
 		}
 		backoff.Sleep(o.tending, o.commitInterval)
 	}
+}
+
+// repeatCommitLocked mends an idle queue's offset. A broker keeps the commit that
+// it runs last, which may be one that timed out, or a former owner's. A reader
+// that assigns by hand and has not moved may be looking on at another's queue.
+func (o *owner) repeatCommitLocked() {
+	o.recommit = o.recommit || !o.broadcasting() && (!o.byHand || o.hasCommitted)
 }
 
 // commit stores the window's offset, unless the store has it. Commits of a queue run one at a time.
@@ -49,7 +60,7 @@ func (o *owner) commit(ctx context.Context) error {
 		o.recommit = true // it may have been stored all the same
 		return fmt.Errorf("rocketmq: committing offset %d of %s: %w", offset, o.queue, err)
 	}
-	o.committed = offset
+	o.committed, o.hasCommitted = offset, true
 	return nil
 }
 

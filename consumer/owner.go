@@ -49,9 +49,10 @@ type owner struct {
 	strays      int   // running messages of a window that was discarded
 	lastToStart int64 // falls when the queue is released
 
-	lock      lockState
-	committed int64
-	recommit  bool
+	lock         lockState
+	committed    int64
+	recommit     bool
+	hasCommitted bool
 
 	releasing, impatient, sendBackFailed bool
 }
