@@ -104,10 +104,16 @@ type transactions struct {
 
 	mu      sync.Mutex
 	running map[string]int // by message id
+	// moved has the latest copy that a broker has asked about, of those that are
+	// running. Each check makes a copy, and only a verdict on that ends the checks.
+	moved map[string]remote.EndTransactionHeader
 }
 
 func newTransactions(s *sender.Sender, group string, config Config) *transactions {
-	t := &transactions{sender: s, session: s.Session, wireGroup: s.Session.Namespace.Wrap(group), check: config.CheckTransaction, running: map[string]int{}}
+	t := &transactions{
+		sender: s, session: s.Session, wireGroup: s.Session.Namespace.Wrap(group), check: config.CheckTransaction,
+		running: map[string]int{}, moved: map[string]remote.EndTransactionHeader{},
+	}
 	t.properties = t.properties.With(remote.PropTransaction, "true").With(remote.PropProducerGroup, t.wireGroup)
 	for _, topic := range config.TransactionTopics {
 		t.topics = append(t.topics, strings.TrimSpace(topic))
@@ -139,6 +145,7 @@ func (t *transactions) track(id string, change int) int {
 	count := t.running[id] + change
 	if t.running[id] = count; count == 0 {
 		delete(t.running, id)
+		delete(t.moved, id)
 	}
 	return count
 }
@@ -148,16 +155,27 @@ func (t *transactions) settle(ctx context.Context, half *rocketmq.Message, resul
 	_, position, err := remote.ParseOffsetID(result.OffsetMsgID)
 	if err == nil {
 		info := rocketmq.SettleInfo{Message: half, Region: result.Region, TraceOff: result.TraceOff}
-		err = t.end(ctx, result.Verdict, info, remote.EndTransactionHeader{
+		err = t.end(ctx, result.Verdict, info, t.latestCopy(remote.EndTransactionHeader{
 			Topic: result.Queue.Topic, Broker: result.Queue.Broker,
 			QueueOffset: result.QueueOffset, CommitLogOffset: position,
 			MsgID: result.MsgID, TransactionID: result.MsgID,
-		})
+		}))
 	}
 	if err != nil {
 		t.session.ReportFailure("ending a transaction", result.Queue, err)
 	}
 	return err == nil && (result.Verdict == Commit || result.Verdict == Rollback)
+}
+
+// latestCopy notes one copy of a running transaction's half message, and returns the latest on its broker.
+func (t *transactions) latestCopy(half remote.EndTransactionHeader) remote.EndTransactionHeader {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if known := t.moved[half.MsgID]; known.Broker == half.Broker && known.CommitLogOffset > half.CommitLogOffset {
+		return known
+	}
+	t.moved[half.MsgID] = half
+	return half
 }
 
 // end is never repeated: a broker that is told twice to commit delivers twice.
@@ -203,8 +221,14 @@ func (t *transactions) answerCheck(ctx context.Context, broker string, request r
 	// While the transaction runs here, a check would find no trace of it and roll
 	// it back, or race its verdict. One check at a time is enough, too.
 	msg := half.Message // the check may change half
+	header := remote.EndTransactionHeader{
+		Topic: msg.Topic, Broker: broker,
+		QueueOffset: asked.QueueOffset, CommitLogOffset: asked.CommitLogOffset,
+		MsgID: msg.ID, TransactionID: asked.TransactionID,
+	}
 	defer t.track(msg.ID, -1)
 	if t.track(msg.ID, +1) > 1 {
+		t.latestCopy(header)
 		return nil
 	}
 	verdict := Unknown
@@ -212,9 +236,6 @@ func (t *transactions) answerCheck(ctx context.Context, broker string, request r
 	info := rocketmq.SettleInfo{
 		Message: &msg, Region: record.Properties.Get(remote.PropRegion), TraceOff: record.Properties.Get(remote.PropTraceOn) == "false",
 	}
-	return t.end(ctx, verdict, info, remote.EndTransactionHeader{
-		Topic: msg.Topic, Broker: broker, FromCheck: true,
-		QueueOffset: asked.QueueOffset, CommitLogOffset: asked.CommitLogOffset,
-		MsgID: msg.ID, TransactionID: asked.TransactionID,
-	})
+	header.FromCheck = true
+	return t.end(ctx, verdict, info, header)
 }
