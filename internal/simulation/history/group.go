@@ -1,0 +1,202 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+)
+
+const (
+	// lockLease is how long a member that is cut off trusts a lock which its broker has forgotten.
+	lockLease = 30 * time.Second
+	// routeLag is how long a member may take to learn of new queues and hand its own over.
+	routeLag = 35 * time.Second
+)
+
+type position struct {
+	queue  rocketmq.Queue
+	offset int64
+}
+
+func positionOf(e *Event) position { return position{e.Queue, e.Offset} }
+
+// lane is the messages that an ordered group handles one after another.
+type lane struct {
+	queue rocketmq.Queue
+	key   string
+}
+
+// progress is what one group has done with one message.
+type progress struct {
+	started, last, handled *Event
+	deadLettered           bool
+}
+
+// replay follows one group through the history.
+type replay struct {
+	*checker
+	group     Group
+	progress  map[string]*progress
+	settled   map[position]bool
+	lastAt    map[position]*Event
+	inQueue   map[rocketmq.Queue][]*Event // Stored, from the oldest that may be unsettled
+	inLane    map[lane][]*Event           // the same
+	running   map[lane][]*Event           // Started
+	locksLost map[string]time.Time        // by broker
+}
+
+func (c *checker) checkGroup(group Group) {
+	r := &replay{
+		checker: c, group: group, progress: map[string]*progress{}, settled: map[position]bool{}, lastAt: map[position]*Event{},
+		inQueue: map[rocketmq.Queue][]*Event{}, inLane: map[lane][]*Event{}, running: map[lane][]*Event{}, locksLost: map[string]time.Time{},
+	}
+	for queue, stored := range c.queues {
+		for _, e := range stored {
+			if !r.wants(e.Msg) {
+				continue
+			}
+			if r.inQueue[queue] = append(r.inQueue[queue], e); group.Order != Concurrent {
+				r.inLane[r.laneOf(e)] = append(r.inLane[r.laneOf(e)], e)
+			}
+		}
+	}
+	for i := range c.events {
+		switch e := &c.events[i]; {
+		case e.Kind == LocksLost:
+			r.locksLost[e.Queue.Broker] = e.At
+		case e.Kind == Crashed:
+			for l := range r.running {
+				r.end(l, func(started *Event) bool { return started.Client == e.Client })
+			}
+		case e.Group == group.Name:
+			r.follow(e)
+		}
+	}
+	for _, m := range c.sent {
+		if promise := m.promise(); promise != nil && r.wants(promise.Msg) {
+			r.checkArrival(m, promise)
+		}
+	}
+}
+
+func (r *replay) wants(id string) bool {
+	sending := r.messages[id].sending
+	return sending != nil && sending.Queue.Topic == r.group.Topic && (r.group.Tag == "" || r.group.Tag == sending.Tag)
+}
+
+func (r *replay) laneOf(e *Event) lane {
+	if sending := r.messages[e.Msg].sending; sending != nil && r.group.Order == ByKey {
+		return lane{e.Queue, sending.Key}
+	}
+	return lane{queue: e.Queue}
+}
+
+func (r *replay) progressOf(id string) *progress {
+	if r.progress[id] == nil {
+		r.progress[id] = &progress{}
+	}
+	return r.progress[id]
+}
+
+func (r *replay) follow(e *Event) {
+	if e.Kind == Commit {
+		r.inQueue[e.Queue] = r.dropSettled(r.inQueue[e.Queue])
+		if rest := r.inQueue[e.Queue]; len(rest) > 0 && rest[0].Offset < e.Offset {
+			r.report(SafeCommit, fmt.Sprintf("a commit passes offset %d, which is not settled", rest[0].Offset), rest[0], r.lastAt[positionOf(rest[0])], e)
+		}
+		return
+	}
+	p := r.progressOf(e.Msg)
+	p.last, r.lastAt[positionOf(e)] = e, e
+	switch e.Kind {
+	case Started:
+		r.checkStart(e, p)
+	case Handled, Failed:
+		r.end(r.laneOf(e), func(started *Event) bool { return started.Client == e.Client && started.Offset == e.Offset })
+		if e.Kind == Failed {
+			break
+		}
+		if p.handled != nil && !r.mayRepeat(p.handled, e) {
+			r.report(NoDuplicate, "a message was handled twice in a run without faults", p.handled, e)
+		}
+		p.handled, r.settled[positionOf(e)] = e, true
+	case SetAside:
+		r.settled[positionOf(e)] = true
+	case DeadLettered:
+		p.deadLettered = true
+	}
+}
+
+// mayRepeat reports whether the promise of no duplicates leaves room for this one.
+func (r *replay) mayRepeat(before, again *Event) bool {
+	if r.faulty {
+		return true
+	}
+	if sending := r.messages[again.Msg].sending; sending != nil && sending.InTransaction && !r.settled[positionOf(again)] {
+		return true // a broker that has begun to check a transaction publishes it for each verdict
+	}
+	grownAt, grown := r.grown[r.group.Topic]
+	return grown && r.group.Order == Concurrent && before.Client != again.Client && again.At.After(grownAt) && before.At.Before(grownAt.Add(routeLag))
+}
+
+func (r *replay) dropSettled(stored []*Event) []*Event {
+	for len(stored) > 0 && r.settled[positionOf(stored[0])] {
+		stored = stored[1:]
+	}
+	return stored
+}
+
+func (r *replay) end(l lane, ended func(started *Event) bool) {
+	if r.running[l] = slices.DeleteFunc(r.running[l], ended); len(r.running[l]) == 0 {
+		delete(r.running, l)
+	}
+}
+
+func (r *replay) checkStart(e *Event, p *progress) {
+	if p.started == nil {
+		p.started = e
+	}
+	if sending := r.messages[e.Msg].sending; sending != nil && !r.wants(e.Msg) {
+		r.report(NoPhantom, "the group does not subscribe to this message", sending, e)
+	}
+	if r.group.Order == Concurrent {
+		return
+	}
+	l := r.laneOf(e)
+	inBatch := map[int64]bool{}
+	for _, other := range r.running[l] {
+		switch {
+		case other.Client == e.Client && other.Call == e.Call:
+			inBatch[other.Offset] = true
+		case other.Client == e.Client || other.At.After(r.locksLost[e.Queue.Broker].Add(lockLease)):
+			r.report(OneAtATime, "two handlers work on one queue or key at once", other, e)
+		}
+	}
+	r.running[l], r.inLane[l] = append(r.running[l], e), r.dropSettled(r.inLane[l])
+	for _, earlier := range r.inLane[l] {
+		if earlier.Offset >= e.Offset {
+			break
+		}
+		if !inBatch[earlier.Offset] && !r.settled[positionOf(earlier)] {
+			r.report(HandlerOrder, fmt.Sprintf("a message overtakes offset %d, which is not settled", earlier.Offset), earlier, r.lastAt[positionOf(earlier)], e)
+			break
+		}
+	}
+}
+
+func (r *replay) checkArrival(m *message, promise *Event) {
+	p := r.progressOf(promise.Msg)
+	if p.handled == nil && !p.deadLettered {
+		reason := fmt.Sprintf("group %s neither handled nor dead-lettered a message", r.group.Name)
+		r.report(NoLoss, reason, append([]*Event{m.sending, promise, p.last}, m.copies...)...)
+		return
+	}
+	if since, recovered := r.faultFreeSince(); recovered && p.started != nil {
+		from := slices.MaxFunc([]time.Time{since, promise.At, m.sending.Due}, time.Time.Compare)
+		if waited := p.started.At.Sub(from); waited > r.DeliveriesResume {
+			r.report(Recovery, fmt.Sprintf("a message waited %v with no fault at work", waited), r.healed, promise, p.started)
+		}
+	}
+}
