@@ -94,7 +94,7 @@ func TestCommandConsoleShowsEveryPageWithUsersTextAsText(t *testing.T) {
 		check(http.StatusOK, "/groups", d.group+`</a> <span class="badge bad">inconsistent subscriptions`)
 		check(http.StatusOK, "/groups/show?name="+d.group, "Inconsistent subscriptions", escaped)
 		check(http.StatusOK, "/groups/reset?to=1h&group="+d.group+"&topic="+d.topic, "replays")
-		check(http.StatusOK, "/messages?topic="+d.topic, escaped, "newest first")
+		check(http.StatusOK, "/messages?topic="+d.topic, escaped, "These are the newest")
 		check(http.StatusOK, "/messages?from=first&topic="+d.topic, "skip=50")
 		check(http.StatusOK, "/messages?from=first&skip=50&topic="+d.topic, sent.OffsetMsgID)
 		check(http.StatusOK, "/messages?topic="+d.topic+"&q="+url.QueryEscape(markup), sent.OffsetMsgID)

@@ -11,7 +11,7 @@ import (
 
 func (sh shell) dev(args ...string) (served, shell) {
 	sh.t.Helper()
-	s := sh.serve(append([]string{"dev", "--console-port=0"}, args...)...)
+	s := sh.serve(append([]string{"dev"}, args...)...)
 	return s, sh.with("NAMESRV_ADDR=" + s.Namesrv)
 }
 
@@ -40,7 +40,7 @@ func TestCommandDevFollowsABrokerConfAndNamesWhatItIgnores(t *testing.T) {
 		"a=\\u12":                    "Line 1",
 		strings.Repeat("#\n", 1<<20): "1 MiB",
 	} {
-		_, stderr := sh.exits(2, "dev", "--port=0", "--console-port=0", "-c", tempFile(t, content))
+		_, stderr := sh.exits(2, "dev", "--port=0", "-c", tempFile(t, content))
 		sh.shows(stderr, cause)
 	}
 }
@@ -53,7 +53,7 @@ func TestCommandDevKeepsItsClusterInADirectory(t *testing.T) {
 	sh.run("topic", "create", "orders", "-q1")
 	sent := jsonLines[printedMessage](sh.fed("one\ntwo\n"), "send", "orders", "--lines")
 	sh.run("consume", "orders", "-g", "billing", "--from=first", "-c1")
-	_, stderr := sh.exits(1, "dev", "--port=0", "--console-port=0", "--dir", dir)
+	_, stderr := sh.exits(1, "dev", "--port=0", "--dir", dir)
 	sh.shows(stderr, "another cluster is using")
 	dev.interrupt()
 
@@ -76,6 +76,6 @@ func TestCommandDevKeepsItsClusterInADirectory(t *testing.T) {
 	if err := os.Truncate(snapshot, 900); err != nil {
 		t.Fatal(err)
 	}
-	_, stderr = sh.exits(1, "dev", "--port=0", "--console-port=0", "--dir", dir)
+	_, stderr = sh.exits(1, "dev", "--port=0", "--dir", dir)
 	sh.shows(stderr, "cluster.snapshot", "damaged")
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"time"
 
@@ -15,7 +16,10 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
 )
 
-const defaultConsolePort = 9880
+const (
+	defaultNamesrvPort = 9876
+	consolePortOffset  = 4 // so that clusters on different ports do not meet at their consoles
+)
 
 func (a *app) consoleCommand() *cobra.Command {
 	var port uint16
@@ -31,7 +35,7 @@ func (a *app) consoleCommand() *cobra.Command {
 		_ = show(a, map[string]string{"console": web.URL}, nil, func() { a.printf("Console  %s\n", web.URL) })
 		return web.Serve(ctx)
 	})
-	c.Flags().Uint16Var(&port, "port", defaultConsolePort, "the console's `port`; 0 picks a free one")
+	c.Flags().Uint16Var(&port, "port", defaultNamesrvPort+consolePortOffset, "the console's `port`; 0 picks a free one")
 	c.Flags().DurationVar(&sample, "sample", 10*time.Second, "how often to read the groups for their charts")
 	return c
 }
@@ -46,8 +50,8 @@ type devOptions struct {
 func (a *app) devCommand() *cobra.Command {
 	var o devOptions
 	c := a.command("dev", "Run an embedded cluster with the web console", func(ctx context.Context, _ []string) error { return a.dev(ctx, o) })
-	c.Flags().Uint16Var(&o.port, "port", 9876, "the name server's `port`; 0 picks a free one")
-	c.Flags().Uint16Var(&o.consolePort, "console-port", defaultConsolePort, "the console's `port`; 0 picks a free one")
+	c.Flags().Uint16Var(&o.port, "port", defaultNamesrvPort, "the name server's `port`; 0 picks a free one")
+	c.Flags().Uint16Var(&o.consolePort, "console-port", 0, "the console's `port` (default --port plus 4)")
 	c.Flags().StringVar(&o.dir, "dir", "", "keep messages, topics and offsets in this `directory` between runs")
 	c.Flags().StringVarP(&o.confPath, "config", "c", "", "take the broker's settings from this `broker.conf`")
 	c.Flags().DurationVar(&o.sample, "sample", 2*time.Second, "how often to read the groups for their charts")
@@ -76,6 +80,9 @@ func (a *app) dev(ctx context.Context, o devOptions) (err error) {
 		return err
 	}
 	defer client.Close()
+	if o.consolePort == 0 && o.port != 0 && o.port <= math.MaxUint16-consolePortOffset {
+		o.consolePort = o.port + consolePortOffset
+	}
 	web, err := console.Listen(client, o.consolePort, o.sample)
 	if err != nil {
 		return err

@@ -29,6 +29,9 @@ type listing struct {
 	Next   string // the query for the page that follows, if there is one
 }
 
+// Full reports whether there may be more than the page holds.
+func (l *listing) Full() bool { return len(l.Rows) == pageSize }
+
 type messageRow struct {
 	*admin.Message
 	Preview string
