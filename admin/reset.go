@@ -129,10 +129,13 @@ func (a *Admin) applyReset(ctx context.Context, n node, reset Reset, moves []Mov
 		overtaken := false
 		for i, m := range moves {
 			offset, listed := told.Offsets[remote.MessageQueue{Topic: header.Topic, Broker: n.broker, ID: m.Queue.ID}]
-			if listed && searches {
+			if !listed { // it goes by the write queues
+				return fmt.Errorf("the broker did not tell the members about %s; stop them and repeat the reset", m.Queue)
+			}
+			if searches {
 				moves[i].To = offset
 			}
-			overtaken = overtaken || listed && offset != moves[i].To
+			overtaken = overtaken || offset != moves[i].To
 		}
 		if !overtaken {
 			return nil
