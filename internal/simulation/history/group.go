@@ -30,8 +30,8 @@ type lane struct {
 
 // progress is what one group has done with one message.
 type progress struct {
-	started, last, handled *Event
-	deadLettered           bool
+	started, last, handled  *Event
+	deadLettered, twoOwners bool
 }
 
 // replay follows one group through the history.
@@ -118,7 +118,7 @@ func (r *replay) follow(e *Event) {
 		if e.Kind == Failed {
 			break
 		}
-		if p.handled != nil && !r.mayRepeat(p.handled, e) {
+		if p.handled != nil && !r.mayRepeat(e, p) {
 			r.report(NoDuplicate, "a message was handled twice in a run without faults", p.handled, e)
 		}
 		p.handled, r.settled[positionOf(e)] = e, true
@@ -130,15 +130,17 @@ func (r *replay) follow(e *Event) {
 }
 
 // mayRepeat reports whether the promise of no duplicates leaves room for this one.
-func (r *replay) mayRepeat(before, again *Event) bool {
-	if r.faulty {
-		return true
-	}
-	if sending := r.messages[again.Msg].sending; sending != nil && sending.InTransaction && !r.settled[positionOf(again)] {
-		return true // a broker that has begun to check a transaction publishes it for each verdict
-	}
+// A broker that has begun to check a transaction publishes a copy for each verdict.
+func (r *replay) mayRepeat(again *Event, p *progress) bool {
+	sending := r.messages[again.Msg].sending
+	return r.faulty || p.twoOwners || sending != nil && sending.InTransaction && !r.settled[positionOf(again)]
+}
+
+// routesDiffer reports whether two members got one copy while only one of them may have known of new queues.
+func (r *replay) routesDiffer(first, second *Event) bool {
 	grownAt, grown := r.grown[r.group.Topic]
-	return grown && r.group.Order == Concurrent && before.Client != again.Client && again.At.After(grownAt) && before.At.Before(grownAt.Add(routeLag))
+	return grown && first.Client != second.Client && positionOf(first) == positionOf(second) &&
+		second.At.After(grownAt) && first.At.Before(grownAt.Add(routeLag))
 }
 
 func (r *replay) dropSettled(stored []*Event) []*Event {
@@ -162,6 +164,7 @@ func (r *replay) checkStart(e *Event, p *progress) {
 		r.report(NoPhantom, "the group does not subscribe to this message", sending, e)
 	}
 	if r.group.Order == Concurrent {
+		p.twoOwners = p.twoOwners || r.routesDiffer(p.started, e)
 		return
 	}
 	l := r.laneOf(e)
