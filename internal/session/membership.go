@@ -198,7 +198,9 @@ func (s *Session) Leave(ctx context.Context) {
 			header.Broker = k.broker
 			leaving.Go(func() {
 				if _, err := s.Call(ctx, addr, remote.Command{Code: remote.UnregisterClient, Header: header}, nil); err != nil {
-					l.Abort(err)
+					// Every request on the connection gets the cause. With err, one that
+					// the broker has run would pass for refused, or for never sent.
+					l.Abort(rocketmq.ErrClosed)
 				}
 			})
 		}
