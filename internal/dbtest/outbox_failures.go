@@ -107,7 +107,8 @@ func backoffDoublesUpToItsLimit(t *testing.T, db database) {
 	p := newPost(db)
 	p.save(order("k", "poison"))
 	start := time.Now()
-	p.relay(p.rejectPoison(rocketmq.ErrBusy), outbox.RelayConfig{MinBackoff: 50 * time.Millisecond, MaxBackoff: 150 * time.Millisecond})
+	sender := p.rejectPoison(&rocketmq.InvalidError{Field: "Credentials"}) // not the message's fault, so it is never parked
+	p.relay(sender, outbox.RelayConfig{MinBackoff: 50 * time.Millisecond, MaxBackoff: 150 * time.Millisecond, MaxRefusals: 1})
 	for _, line := range []string{"attempts=1 pause=50ms", "attempts=2 pause=100ms", "attempts=3 pause=150ms", "attempts=4 pause=150ms"} {
 		eventually(t, line, func() bool { return p.log.has(line) })
 	}

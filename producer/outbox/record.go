@@ -117,11 +117,13 @@ func (s *shift) reportParked(r *row, next setback) {
 	}
 }
 
-// isInvalid reports whether the producer itself refuses the message, as it
-// would every time. A queue, though, may be invalid only in a stale route.
+var messageFields = []string{"Message", "Topic", "Body", "Tag", "Keys", "Properties", "ID", "ShardingKey", "DelayLevel", "Delay", "DeliverAt"}
+
+// isInvalid reports whether the producer refuses the message itself, as it would
+// every time. Invalid credentials or a stale queue are not the message's fault.
 func isInvalid(err error) bool {
 	e, ok := errors.AsType[*rocketmq.InvalidError](err)
-	return ok && e.Field != "Queue" && !errors.Is(err, context.DeadlineExceeded)
+	return ok && slices.Contains(messageFields, e.Field) && !errors.Is(err, context.DeadlineExceeded)
 }
 
 // isRefusal reports whether a working broker has answered for this very message.
