@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -148,23 +147,33 @@ func BenchmarkRelay(b *testing.B) {
 					b.Skip("run it with -benchtime 1x")
 				}
 				box := openBox(b, db, dialect)
-				fill(b, box, test.parked, func(int) *rocketmq.Message { return message(-1) })
+				fill(b, db, box, test.parked, func(int) *rocketmq.Message { return message(-1) })
 				_, err := db.Exec("UPDATE rocketmq_outbox SET parked = 1, attempts = 1 WHERE seq = 1")
 				check(b, err)
-				fill(b, box, test.waiting, message)
+				fill(b, db, box, test.waiting, message)
 				timeRelay(b, box, timed, m)
 			})
 		})
 	}
 }
 
-func fill(b *testing.B, box *outbox.Outbox, n int, message func(int) *rocketmq.Message) {
-	msgs := make([]*rocketmq.Message, n)
+// fill saves 10,000 messages, and has the database copy them until there are n.
+func fill(b *testing.B, db *sql.DB, box *outbox.Outbox, n int, message func(int) *rocketmq.Message) {
+	msgs := make([]*rocketmq.Message, min(n, 10_000))
 	for i := range msgs {
 		msgs[i] = message(i)
 	}
-	for chunk := range slices.Chunk(msgs, 10_000) {
-		_, err := box.Save(b.Context(), chunk...)
+	last := func() (seq int) {
+		check(b, db.QueryRow("SELECT COALESCE(MAX(seq), 0) FROM rocketmq_outbox").Scan(&seq))
+		return seq
+	}
+	before := last()
+	_, err := box.Save(b.Context(), msgs...)
+	check(b, err)
+	duplicate := fmt.Sprintf("INSERT INTO rocketmq_outbox (%s) SELECT %[1]s FROM rocketmq_outbox WHERE seq > %d AND seq <= %d ORDER BY seq",
+		"lane, size, header, body, created_ms", before, last())
+	for filled := len(msgs); filled < n; filled += len(msgs) {
+		_, err := db.Exec(duplicate)
 		check(b, err)
 	}
 }
