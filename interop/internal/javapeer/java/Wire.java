@@ -15,9 +15,9 @@ final class Wire {
     private Wire() {}
 
     static final class Queue {
-        String topic;
-        String broker;
-        @SerializedName("ID") int id;
+        @SerializedName("topic") String topic;
+        @SerializedName("broker") String broker;
+        @SerializedName("id") int id;
 
         Queue(MessageQueue queue) {
             topic = queue.getTopic();
