@@ -169,9 +169,9 @@ func (f *fetcher) moved(ctx context.Context, pulled session.PullResponse) {
 		event.Err, event.Count = errExpired, pulled.NextOffset-f.request.Offset
 		f.into.next, f.request.Offset, f.behind = pulled.NextOffset, pulled.NextOffset, true
 		f.dirty.Notify()
-	default:
-		event.Err = errPastEnd
-		f.seekLocked(pulled.NextOffset)
+	default: // the broker lost the end of the queue, but still has what is unsettled before that
+		event.Err, event.Offset = errPastEnd, min(pulled.NextOffset, f.into.commitOffset())
+		f.seekLocked(event.Offset)
 	}
 	f.mu.Unlock()
 	f.session.Report(event)
