@@ -116,11 +116,20 @@ func (p *pool) call(parent context.Context, start time.Time, sub *subscription, 
 	}()
 	err = errGoexit
 	if sub.batchHandler == nil {
-		return sub.handler(ctx, first)
+		return vetted(sub.handler(ctx, first))
 	}
 	err = sub.batchHandler(ctx, slices.Clone(deliveries))
 	if partial, ok := err.(BatchError); ok && len(partial.Unwrap()) == 0 { //nolint:errorlint // only a bare one settles messages
 		return nil
+	}
+	return vetted(err)
+}
+
+// vetted calls the methods of a handler's error while a panic still counts as
+// the handler's, as that of a nil pointer does. Later they run under the mutex.
+func vetted(err error) error {
+	if err != nil {
+		_, _ = err.Error(), errors.Is(err, errGoexit) // no match, so it unwraps everything
 	}
 	return err
 }
