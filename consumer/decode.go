@@ -113,7 +113,7 @@ func (f *fetcher) decode(pulled session.PullResponse) (entries []entry, next int
 	u := unpacker{decoder: f.session.Decoder, request: f.request, pulled: pulled}
 	entries = make([]entry, 0, countRecords(pulled.Records))
 	sub := f.subs[f.queue.Topic]
-	bytes := 0
+	bytes, allowance := 0, f.allowance(len(pulled.Records), cap(entries))
 	for m := range u.messages() {
 		d := m.delivery
 		e := entry{
@@ -131,7 +131,7 @@ func (f *fetcher) decode(pulled session.PullResponse) (entries []entry, next int
 		}
 		entries = append(entries, e)
 		// Compressed bodies can be far larger than the reply. The rest is pulled again.
-		if bytes += e.size; bytes > f.byteLimit {
+		if bytes += e.size; bytes > allowance {
 			break
 		}
 	}

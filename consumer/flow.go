@@ -43,14 +43,25 @@ func (b *budget) leave(o *owner) {
 }
 
 // hasRoomLocked is computed from what the window really holds. The share of
-// the bytes keeps a stuck queue from using up the others'.
+// the bytes keeps a stuck queue from using up the others', and a paused one takes no more.
 func (o *owner) hasRoomLocked() bool {
 	w := o.window
 	held := w.count[waiting]
 	if o.pushes {
 		held = w.unsettled()
 	}
-	return held < o.queueLimit && len(w.entries) < o.spanLimit && o.bytes <= o.budget.limit/max(len(o.owners), 1)
+	return !o.isPaused && held < o.queueLimit && len(w.entries) < o.spanLimit && o.bytes <= o.shareLocked()
+}
+
+func (o *owner) shareLocked() int { return o.budget.limit / max(len(o.owners), 1) }
+
+// allowance is how many bytes one reply may become: what is left of the queue's
+// share, or else as much as a reply takes that is not compressed.
+func (o *owner) allowance(replySize, messages int) int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	plain := max(replySize, usualReplySize) + messages*deliveryOverhead
+	return min(max(o.shareLocked()-o.bytes, plain), o.budget.limit)
 }
 
 func (o *owner) freeLocked(bytes int) {

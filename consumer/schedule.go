@@ -128,7 +128,10 @@ func (e *engine) setPaused(paused bool, queues []rocketmq.Queue) {
 		e.paused[q] = paused
 	}
 	for q, o := range e.owners {
-		o.isPaused = e.isPausedLocked(q)
+		if is := e.isPausedLocked(q); is != o.isPaused {
+			o.isPaused, o.blocked = is, false // until the fetcher has looked again
+			o.room.Notify()
+		}
 		o.advanceLocked()
 	}
 }
