@@ -173,8 +173,12 @@ func (s *Sender) arrange(t *topic, before []rocketmq.Queue) {
 	}
 	next := &layout{writable: map[string]int{}, keyed: slices.Clone(published)}
 	maps.Copy(next.writable, t.toCreate)
+	listed := map[string]bool{}
 	for _, queue := range published {
-		next.writable[queue.Broker] = queue.ID + 1
+		// An operator's order configuration lists a broker even while it is away.
+		if listed[queue.Broker] = true; t.route.HasMaster(queue.Broker) {
+			next.writable[queue.Broker] = queue.ID + 1
+		}
 	}
 	for name, count := range t.toCreate {
 		s.locate(name)
@@ -184,7 +188,7 @@ func (s *Sender) arrange(t *topic, before []rocketmq.Queue) {
 	}
 	kept := 0
 	for _, queue := range before {
-		if next.writable[queue.Broker] == 0 {
+		if !listed[queue.Broker] && next.writable[queue.Broker] == 0 {
 			next.keyed = append(next.keyed, queue)
 			kept++
 		}

@@ -169,3 +169,31 @@ func TestSendToAChosenOrSelectedQueue(t *testing.T) {
 		}
 	})
 }
+
+func TestSendSurvivesAnOrderConfigurationThatNamesAnAbsentBroker(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, topic := c.ClientConfig(), c.Topic(1, "broker-b")
+		cc.PollNameServerInterval = 50 * time.Millisecond
+		c.Tap(&cc, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			response, err := next(request)
+			var route remote.TopicRoute
+			if request.Code == remote.GetRoute && remote.Unmarshal(response.Body, &route) == nil && len(route.Queues) > 0 {
+				route.OrderConf = "broker-z:1;broker-b:" + strconv.Itoa(route.Queues[0].WriteQueues)
+				response.Body = remote.Marshal(route)
+			}
+			return response, err
+		})
+		p := sendProducer(t, c, producer.Config{ClientConfig: cc})
+		for _, key := range []string{"", "", "1"} {
+			sendOK(t, p, sendKeyed(topic, key, "x"))
+		}
+		_, err := p.Send(t.Context(), sendKeyed(topic, "0", "x"))
+		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrBrokerUnavailable)
+
+		c.CreateTopic(topic, 2, "broker-b")
+		c.Eventually("the operator's order, with the added queue", func() bool {
+			queues, _ := p.Queues(t.Context(), topic)
+			return len(queues) == 3 && queues[0].Broker == "broker-z"
+		})
+	})
+}
