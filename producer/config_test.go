@@ -54,7 +54,7 @@ func TestNewNamesTheFieldThatIsWrong(t *testing.T) {
 }
 
 func TestABadMessageIsRefusedBeforeAnyIO(t *testing.T) {
-	config := producer.Config{ClientConfig: nowhere, MaxMessageSize: 10}
+	config := producer.Config{ClientConfig: nowhere, MaxMessageSize: 10, SendMsgTimeout: time.Second}
 	config.Namespace = "shop"
 	p, err := producer.New(config)
 	if err != nil {

@@ -37,6 +37,8 @@ func judge(err error, messages int) verdict {
 	switch {
 	case errors.Is(err, errors.ErrUnsupported): // another broker may be newer
 		return verdict{remedy: retry}
+	case errors.Is(err, rocketmq.ErrAccessDenied): // our certificate was refused, so the peer read nothing
+		return verdict{remedy: giveUp}
 	case untrusted, errors.Is(err, rocketmq.ErrInvalid), errors.Is(err, rocketmq.ErrClosed), errors.Is(err, context.Canceled):
 		return verdict{remedy: giveUp, maybeStored: written}
 	case written:

@@ -110,6 +110,8 @@ func (s *Sender) prepareBatch(ctx context.Context, msgs []*rocketmq.Message, opt
 	type topicKey struct{ topic, key string }
 	failedKeys, failedTopics := map[topicKey]error{}, map[string]error{}
 	batch, now := make([]*message, len(msgs)), time.Now()
+	lookUps, cancel := context.WithTimeout(ctx, s.config.Timeout) // however many topics are new
+	defer cancel()
 	for i, msg := range msgs {
 		m := s.encode(ctx, msg, options, now)
 		batch[i] = m
@@ -126,7 +128,7 @@ func (s *Sender) prepareBatch(ctx context.Context, msgs []*rocketmq.Message, opt
 		case failedTopics[msg.Topic] != nil: // one slow look-up is enough
 			m.err = failedTopics[msg.Topic]
 		default:
-			if m.err = s.address(ctx, m, msg, options); m.topic == nil {
+			if m.err = s.address(lookUps, m, msg, options); m.topic == nil {
 				failedTopics[msg.Topic] = m.err
 			}
 		}

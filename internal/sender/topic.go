@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/javahash"
@@ -15,6 +16,10 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
+
+// lookUpGap paces the look-ups of a first route. All who wait for one ask at the
+// same multiples of it, and so share a request.
+const lookUpGap = 250 * time.Millisecond
 
 // topic is a topic that has been sent to.
 type topic struct {
@@ -114,7 +119,7 @@ func (s *Sender) topic(ctx context.Context, name string) (*topic, error) {
 	if err := s.rules.checkTopic(name); err != nil {
 		return nil, err
 	}
-	toCreate, err := s.lookUp(ctx, name)
+	toCreate, err := s.awaitRoute(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -129,11 +134,35 @@ func (s *Sender) topic(ctx context.Context, name string) (*topic, error) {
 	return t, nil
 }
 
+// awaitRoute repeats lookUp for as long as a send may take, unless no wait would cure the failure.
+func (s *Sender) awaitRoute(ctx context.Context, name string) (map[string]int, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.config.Timeout)
+	defer cancel()
+	var obstacle error
+	for ctx.Err() == nil {
+		toCreate, err := s.lookUp(ctx, name)
+		if err == nil || errors.Is(err, rocketmq.ErrTopicNotFound) || errors.Is(err, rocketmq.ErrCorrupt) ||
+			ctx.Err() == nil && judge(err, 1).remedy == giveUp {
+			return toCreate, err
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		obstacle = err
+		s.Session.ReportFailure("waiting for a route", rocketmq.Queue{}, err) // so that a wrong address shows at once
+		select {
+		case <-time.After(time.Until(time.Now().Truncate(lookUpGap).Add(lookUpGap))):
+		case <-ctx.Done():
+		case <-s.stopped:
+			return nil, rocketmq.ErrClosed
+		}
+	}
+	return nil, because(fmt.Errorf("no name server gave the topic's route: %w", ctx.Err()), obstacle)
+}
+
 // lookUp has the session watch a topic. If there is no such topic, it returns
 // the queues that brokers would create for it.
 func (s *Sender) lookUp(ctx context.Context, name string) (toCreate map[string]int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.config.Timeout)
-	defer cancel()
 	_, missing := s.Session.Route(ctx, name)
 	if !errors.Is(missing, rocketmq.ErrTopicNotFound) {
 		return nil, missing

@@ -2,6 +2,7 @@ package session_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -195,5 +197,41 @@ func TestARouteOutlivesANameServerThatForgetsTheTopic(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.send(p, "2")
 		wantBodies(t, bodies, "1", "2")
+	})
+}
+
+func TestAFirstSendWaitsOutABriefOutageOfTheNameServer(t *testing.T) {
+	inBubble(t, broker.Config{}, func(t *testing.T, w *world) {
+		must(t, w.Kill("namesrv"))
+		time.AfterFunc(5*time.Second, func() { _ = w.Restart("namesrv") })
+		if took := w.send(w.producer(), "x"); took > 6*time.Second {
+			t.Errorf("it took %v", took)
+		}
+	})
+}
+
+func TestAWrongAddressIsReportedAtOnceAndFailsASendInItsTime(t *testing.T) {
+	inBubble(t, broker.Config{}, func(t *testing.T, w *world) {
+		must(t, w.Kill("namesrv"))
+		p, began, failed := w.producer(), time.Now(), make(chan error)
+		go func() {
+			_, err := p.SendBatch(t.Context(), []*rocketmq.Message{{Topic: "a", Body: []byte("x")}, {Topic: "b", Body: []byte("x")}})
+			failed <- err
+		}()
+		if events := w.reported(rocketmq.EventRequestFailed, syscall.ECONNREFUSED); len(events) != 1 {
+			t.Errorf("the events are %v", events)
+		}
+		err := <-failed
+		if took := time.Since(began); took != 10*time.Second || !errors.Is(err, syscall.ECONNREFUSED) || !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("after %v: %v", took, err)
+		}
+
+		go func() { failed <- trySend(p, topic, "x") }()
+		time.Sleep(time.Second + time.Millisecond)
+		began = time.Now()
+		must(t, p.Shutdown(t.Context()))
+		if err := <-failed; !errors.Is(err, rocketmq.ErrClosed) || time.Since(began) != 0 {
+			t.Errorf("%v after Shutdown: %v", time.Since(began), err)
+		}
 	})
 }

@@ -210,9 +210,10 @@ func TestTLSServerIsVerified(t *testing.T) {
 func TestTLSClientWithoutACertificateIsRefused(t *testing.T) {
 	asMereUser(t, func(t *testing.T, a *application, _ rocketmq.Credentials) {
 		a.cc.TLS = &tls.Config{RootCAs: a.cc.TLS.RootCAs}
-		// A connection can be reset before its alert is read. Start tries until it knows the cause, and a first send does not.
-		if fromStart := a.refusals()[1]; !errors.Is(fromStart, rocketmq.ErrAccessDenied) || !strings.Contains(fromStart.Error(), "certificate") {
-			t.Errorf("got %v", fromStart)
+		for _, err := range a.refusals() {
+			if !errors.Is(err, rocketmq.ErrAccessDenied) || !strings.Contains(err.Error(), "certificate") || errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
 		}
 
 		a.cc.TLS, a.sender = nil, nil
