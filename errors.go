@@ -7,7 +7,7 @@ import (
 )
 
 // Match these with errors.Is. A timeout matches context.DeadlineExceeded, and a
-// feature that the broker lacks matches errors.ErrUnsupported.
+// feature that the broker lacks or has switched off matches errors.ErrUnsupported.
 var (
 	// ErrInvalid matches every [InvalidError].
 	ErrInvalid = errors.New("rocketmq: invalid input")
@@ -67,16 +67,19 @@ const (
 )
 
 // Is matches the sentinel for the code. RocketMQ 4 reports some causes as a
-// general error, which only the remark tells apart.
+// general error, and the code for "no permission" also means that a feature is
+// switched off. Only the remark tells these apart.
 func (e *BrokerError) Is(target error) bool {
 	general := func(hint string) bool { return e.Code == codeSystemError && strings.Contains(e.Remark, hint) }
+	switchedOff := e.Code == codeNoPermission &&
+		(strings.Contains(e.Remark, "recall failed, operation is forbidden") || strings.Contains(e.Remark, "transaction message is forbidden"))
 	switch target {
 	case ErrBusy:
 		return e.Code == codeSystemBusy || e.Code == codeFlowControl || e.Code == codeGoAway || general("[PC_SYNCHRONIZED]")
 	case errors.ErrUnsupported:
-		return e.Code == codeNotSupported
+		return e.Code == codeNotSupported || switchedOff
 	case ErrAccessDenied:
-		return e.Code == codeNoPermission || general("AclException")
+		return e.Code == codeNoPermission && !switchedOff || general("AclException")
 	case ErrTopicNotFound:
 		return e.Code == codeTopicNotExist
 	case ErrGroupNotFound:

@@ -27,6 +27,9 @@ func TestARefusalMatchesOnlyItsOwnSentinel(t *testing.T) {
 		{Code: remote.SystemError, Remark: "org.apache.rocketmq.acl.common.AclException: no"}: rocketmq.ErrAccessDenied,
 		{Code: remote.SystemError, Remark: "anything else"}:                                   nil,
 		{Code: remote.MessageIllegal, Remark: "AclException"}:                                 nil,
+
+		{Code: remote.NoPermission, Remark: "recall failed, operation is forbidden"}:                  errors.ErrUnsupported,
+		{Code: remote.NoPermission, Remark: "the broker[h] sending transaction message is forbidden"}: errors.ErrUnsupported,
 	} {
 		err := fmt.Errorf("checkout: %w", &rocketmq.SendError{Err: &refusal})
 		for _, sentinel := range sentinels {
