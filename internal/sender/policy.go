@@ -52,6 +52,9 @@ func judge(err error, messages int) verdict {
 func judgeRefusal(refusal *rocketmq.BrokerError, messages int) verdict {
 	code := refusal.Code
 	switch {
+	case code == remote.NoPermission && strings.HasPrefix(refusal.Remark, "the broker["):
+		// This one broker is closed for writing, or to transactions.
+		return verdict{remedy: retry, staleRoute: true}
 	case refusal.Is(rocketmq.ErrAccessDenied):
 		return verdict{remedy: giveUp}
 	case refusal.Is(rocketmq.ErrBusy):

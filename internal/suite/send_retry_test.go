@@ -23,6 +23,7 @@ func TestSendRetriesOnAnotherBrokerUnderOneID(t *testing.T) {
 			"a lost connection": sendLoseReply,
 			"a store failure":   sendRefuse(remote.SystemError, "create mapped file failed"),
 			"a full disk":       sendRefuse(remote.ServiceNotAvailable, "disk full"),
+			"a closed broker":   sendRefuse(remote.NoPermission, "the broker[10.0.0.1] sending message is forbidden"),
 			"a stale route":     sendRefuse(remote.TopicNotExist, "no such topic"),
 		} {
 			r, topic := newSendRig(t, c, producer.Config{SendMsgTimeout: time.Hour}), c.Topic(2)
