@@ -112,13 +112,16 @@ func (c Config) ValidateMessage(msg *rocketmq.Message) error {
 
 func (c Config) check() error {
 	const negative, retries = "it is negative", "it must be NoRetries or more"
+	// This catches Java's milliseconds written as a bare number.
+	const short = "it is a time.Duration, and must be at least 1ms"
+	tooShort := func(d time.Duration) bool { return d != 0 && d < time.Millisecond }
 	transactional := c.CheckTransaction != nil
 	for _, rule := range []struct {
 		broken        bool
 		field, reason string
 	}{
-		{c.SendMsgTimeout < 0, "SendMsgTimeout", negative},
-		{c.SendMsgMaxTimeoutPerRequest < 0, "SendMsgMaxTimeoutPerRequest", negative},
+		{tooShort(c.SendMsgTimeout), "SendMsgTimeout", short},
+		{tooShort(c.SendMsgMaxTimeoutPerRequest), "SendMsgMaxTimeoutPerRequest", short},
 		{c.RetryTimesWhenSendFailed < NoRetries, "RetryTimesWhenSendFailed", retries},
 		{c.RetryTimesWhenSendAsyncFailed < NoRetries, "RetryTimesWhenSendAsyncFailed", retries},
 		{c.MaxMessageSize < 0 || c.MaxMessageSize > 15<<20, "MaxMessageSize", "it must be between 0 and 15 MiB"},

@@ -30,8 +30,8 @@ func TestNewNamesTheFieldThatIsWrong(t *testing.T) {
 	check := func(context.Context, *rocketmq.Delivery) producer.Verdict { return producer.Unknown }
 	for field, configs := range map[string][]producer.Config{
 		"Group":                         {{Group: "two words"}, {CheckTransaction: check, TransactionTopics: []string{"t"}}},
-		"SendMsgTimeout":                {{SendMsgTimeout: -1}},
-		"SendMsgMaxTimeoutPerRequest":   {{SendMsgMaxTimeoutPerRequest: -1}},
+		"SendMsgTimeout":                {{SendMsgTimeout: -1}, {SendMsgTimeout: 3000}},
+		"SendMsgMaxTimeoutPerRequest":   {{SendMsgMaxTimeoutPerRequest: -1}, {SendMsgMaxTimeoutPerRequest: 3000}},
 		"RetryTimesWhenSendFailed":      {{RetryTimesWhenSendFailed: -2}},
 		"RetryTimesWhenSendAsyncFailed": {{RetryTimesWhenSendAsyncFailed: -2}},
 		"MaxMessageSize":                {{MaxMessageSize: -1}, {MaxMessageSize: 16 << 20}},
