@@ -128,7 +128,8 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 		}
 	}
 	f.topicRates.pulled(now, len(entries), took)
-	f.into.next, f.maxOffset, f.lastPull, f.fetchErr, f.filling = next, maxOffset, now, nil, f.behind
+	f.into.next, f.maxOffset, f.lastPull, f.fetchErr = next, maxOffset, now, nil
+	f.filling = f.behind && len(entries) > 0 // no batch waits through a backlog that the filter leaves out
 	f.dirty.Notify()
 	f.scheduleLocked()
 }
