@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -25,6 +26,7 @@ type Cluster struct {
 	config     Config
 	from       *Snapshot       // what masters start with
 	memory     *memnet.Network // nil on real sockets
+	host       netip.Addr
 	goroutines sync.WaitGroup
 	namesrvURL string
 
@@ -47,7 +49,7 @@ func startFrom(config Config, from *Snapshot) (*Cluster, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config, from: from, users: map[string]User{}}
+	c := &Cluster{config: config, from: from, host: hostFor(config), users: map[string]User{}}
 	if config.InMemory {
 		c.memory = &memnet.Network{}
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
@@ -11,8 +12,19 @@ import (
 
 const maxPortAttempts = 100
 
+// hostFor gives clusters in memory, which all count their ports alike, hosts of
+// their own. A broadcasting consumer finds its offset file by these addresses,
+// and would otherwise go on from where an earlier test's cluster ended.
+func hostFor(config Config) netip.Addr {
+	host := [4]byte{127, 0, 0, 1}
+	if config.InMemory && config.TLS == nil && config.NamesrvPort == 0 && config.ListenPort == 0 {
+		_, _ = rand.Read(host[1:])
+	}
+	return netip.AddrFrom4(host)
+}
+
 func (c *Cluster) listen(port int) (net.Listener, error) {
-	addr := fmt.Sprintf("127.0.0.1:%d", port)
+	addr := fmt.Sprintf("%s:%d", c.host, port)
 	if c.memory != nil {
 		return c.memory.Listen(addr)
 	}

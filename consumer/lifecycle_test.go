@@ -170,3 +170,23 @@ func TestBroadcastMembersOnOneHostEachFindTheirFileAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestBroadcastOffsetsOfOneClusterInMemoryAreNotTakenForAnothers(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("USERPROFILE", t.TempDir())
+	for run := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := brokertest.Start(t, broker.Config{InMemory: true})
+			cluster.Seed("orders", "one")
+			config, handled := configFor(cluster), make(chan struct{}, 1)
+			config.MessageModel = consumer.Broadcasting
+			started(t, config, func(context.Context, *rocketmq.Delivery) error {
+				handled <- struct{}{}
+				return nil
+			})
+			if time.Sleep(time.Second); len(handled) != 1 {
+				t.Errorf("cluster %d delivered nothing", run)
+			}
+		})
+	}
+}
