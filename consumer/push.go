@@ -35,8 +35,9 @@ func NewPush(config PushConfig) (*Push, error) {
 }
 
 // Subscribe has handler called for each message of topic that filter takes. It
-// replaces an earlier subscription to that topic. On a running consumer it makes
-// the checks that Start does, for up to 30 s, and returns when the change is in force.
+// replaces an earlier subscription to that topic, for the messages that are not
+// fetched yet. On a running consumer it makes the checks that Start does, for up
+// to 30 s, and returns when the change is in force.
 func (c *Push) Subscribe(topic string, filter Filter, handler Handler) error {
 	if err := require("handler", handler != nil, "it is nil"); err != nil {
 		return err
@@ -67,7 +68,8 @@ func (c *Push) Start(ctx context.Context) error { return c.engine.start(ctx) }
 
 // Shutdown stops fetching and waits for running handlers until ctx ends, when
 // it cancels theirs. Then it commits, unlocks and leaves the group, which takes
-// up to 5 s more. A message that is cut off costs no retry.
+// up to 5 s more. A message that is cut off costs no retry. It waits for
+// handlers and callbacks, so they must call it from another goroutine.
 func (c *Push) Shutdown(ctx context.Context) error { return c.engine.shutdown(ctx) }
 
 // Run consumes until ctx ends or Shutdown is called, and then shuts down,
