@@ -80,7 +80,7 @@ func (p *Producer) SendInTransaction(ctx context.Context, msg *rocketmq.Message,
 	case err == nil:
 		result.Verdict = local(ctx, half.ID)
 	case errors.Is(err, rocketmq.ErrNotDurable): // it could vanish after local has committed
-		result.Verdict = Rollback
+		result.Verdict, err = Rollback, notStored(half.Topic, half.ID, errors.Unwrap(err)) // no consumer will get it
 	default:
 		return result, err
 	}

@@ -68,7 +68,18 @@ func (s *Sender) work(j job) {
 	}
 	loan := s.budget.release(j.callbacks)
 	defer s.budget.repay(loan)
-	for m := range j.callbacks.all {
+	s.callAllBack(&j.callbacks)
+}
+
+// callAllBack goes on even after a callback has ended its goroutine, as t.Fatal does.
+func (s *Sender) callAllBack(due *line) {
+	defer func() {
+		if due.first != nil {
+			s.callAllBack(due)
+		}
+	}()
+	for m := due.first; m != nil; m = due.first {
+		due.remove(m)
 		s.callBack(m)
 	}
 }

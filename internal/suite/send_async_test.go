@@ -3,6 +3,7 @@ package suite_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -202,6 +203,24 @@ func TestSendShutdownOutOfTimeFailsEachMessageOnce(t *testing.T) {
 				want = rocketmq.OutcomeUnknown
 			}
 			sendFailed(t, result.Err, want, rocketmq.ErrClosed)
+		}
+	})
+}
+
+func TestSendAsyncCallbackThatEndsItsGoroutineStrandsNoOther(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		topic, p := c.Topic(1), sendProducer(t, c, producer.Config{})
+		called := make(chan error, 200)
+		for range cap(called) {
+			sendCheck(t, p.SendAsync(t.Context(), sendText(topic, "x"), func(_ rocketmq.SendResult, err error) {
+				called <- err
+				runtime.Goexit() // as t.Fatal does
+			}))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if err := p.Flush(ctx); err != nil || len(called) != cap(called) {
+			t.Errorf("Flush returned %v after %d callbacks", err, len(called))
 		}
 	})
 }

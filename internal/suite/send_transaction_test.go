@@ -174,7 +174,8 @@ func TestSendInTransactionRunsNothingWithoutADurableHalfMessage(t *testing.T) {
 			return response, err
 		})
 		result, err := r.SendInTransaction(t.Context(), sendText(topic, "x"), never)
-		if !errors.Is(err, rocketmq.ErrNotDurable) || result.Verdict != producer.Rollback || !result.Settled {
+		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrNotDurable)
+		if result.Verdict != producer.Rollback || !result.Settled {
 			t.Errorf("%+v, %v", result, err)
 		}
 		sendExpectStored(t, c, topic)
