@@ -116,6 +116,9 @@ func (c *Pull) Ack(deliveries ...*rocketmq.Delivery) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, d := range deliveries {
+		if d == nil { // what Messages yields with an error
+			continue
+		}
 		if o := e.owners[d.Queue]; o != nil && o.window != nil {
 			if lent := o.window.find(d.QueueOffset); lent != nil && lent.state == running {
 				c.lender.settleLocked(o, lent)

@@ -102,7 +102,7 @@ func TestManualCommitFollowsAcksInAnyOrder(t *testing.T) {
 		polled := r.wantPolled(c, sent)
 		c.Ack(polled[4], polled[1], polled[0], polled[0], polled[3])
 		r.awaitCommitted(2)
-		c.Ack(polled[2])
+		c.Ack(nil, polled[2])
 		r.awaitCommitted(5)
 		r.must(c.Commit(r.t.Context()))
 		r.wantCommitted(50)
