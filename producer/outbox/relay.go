@@ -108,7 +108,7 @@ const stopGrace = 5 * time.Second
 // and returns an error only if the producer is shut down first.
 func (r *Relay) Run(ctx context.Context) error {
 	s := &shift{
-		Relay: r, holder: rand.Int64N(1<<62) + 1, cursor: oldestFirst, busy: map[int64]bool{},
+		Relay: r, holder: rand.Int64N(1<<62) + 1, cursor: sweepStart, busy: map[int64]bool{},
 		landings: make(chan *flight, batchesInFlight*r.config.BatchSize),
 	}
 	// Work that has begun outlives ctx a little, or its messages would be sent twice.
@@ -145,7 +145,8 @@ type shift struct {
 	renewAt     time.Time // zero without the lease
 	cutOffSince time.Time // since when sends have reached no broker; zero if the last one did
 
-	cursor    int64 // see scan.go
+	clogged   bool  // so the next window sweeps; see scan.go
+	cursor    int64 // the lane that the sweep has passed
 	sweepSent bool
 
 	busy                map[int64]bool // the lanes that are in flight, or landed and not yet recorded

@@ -13,12 +13,11 @@ import (
 // from its first row, in one snapshot, and neither remembers a seq, so a row
 // that commits late is neither missed nor overtaken.
 //
-// Oldest first is the cheaper. When lanes that must wait clog that window, the
-// relay sweeps once through the lanes instead, each window starting after the
+// Oldest first is the cheaper. For as long as lanes that must wait clog that
+// window, every other one sweeps through the lanes instead, starting after the
 // last lane of the one before. A backlog of any size then costs one window.
 const (
-	oldestFirst = -2 // as a cursor; any other is the lane that a sweep has passed
-	sweepStart  = -1
+	sweepStart = -1 // below every lane
 
 	window = "SELECT seq, lane, size, attempts, CASE WHEN parked = 0 AND due_ms <= {now} THEN 1 ELSE 0 END FROM {table} "
 )
@@ -48,7 +47,7 @@ func (s *shift) scan(ctx context.Context) (flights []*flight, more bool, err err
 		return nil, false, nil
 	}
 	query, args := window+"ORDER BY seq LIMIT ?", []any{limit}
-	if s.cursor != oldestFirst {
+	if s.clogged {
 		query, args = window+"WHERE lane > ? ORDER BY lane, seq LIMIT ?", []any{s.cursor, limit}
 	}
 	rows, err := sqldb.Select(ctx, s.box.db, func(r *row) []any { return []any{&r.seq, &r.lane, &r.size, &r.attempts, &r.due} },
@@ -62,15 +61,13 @@ func (s *shift) scan(ctx context.Context) (flights []*flight, more bool, err err
 	}
 
 	more = len(rows) == limit || looked < len(rows)
+	swept := s.clogged
+	s.clogged = !swept && more && 2*len(chosen) <= looked
 	switch {
-	case s.cursor == oldestFirst:
-		if more && 2*len(chosen) <= looked {
-			s.cursor, s.sweepSent = sweepStart, false
-		}
-	case more:
+	case swept && more:
 		s.cursor, s.sweepSent = rows[looked-1].lane, s.sweepSent || len(chosen) > 0
-	default:
-		s.cursor, more = oldestFirst, s.sweepSent
+	case swept:
+		s.cursor, s.sweepSent, more = sweepStart, false, s.sweepSent
 	}
 	return flights, more || len(chosen) > 0, nil
 }
