@@ -26,6 +26,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sqldb"
 	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/producer/outbox"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 var transfers = flag.Int("transfers", 0, "run the crash tests in full: with this many transfers, and each on every database")
@@ -249,6 +250,7 @@ func (b *bank) makeTransfers(ctx context.Context, teller int) error {
 
 // await waits for left to reach zero, as long as it keeps changing.
 func (b *bank) await(what string, left func() int64) {
+	b.t.Logf("waiting for %s: %d are left", what, left())
 	for last, since := int64(-1), time.Now(); last != 0; time.Sleep(250 * time.Millisecond) {
 		if now := left(); now != last {
 			last, since = now, time.Now()
@@ -258,24 +260,38 @@ func (b *bank) await(what string, left func() int64) {
 	}
 }
 
-func (b *bank) lag(topic string) int64 {
-	committed := b.cluster.Committed(b.job.Group, topic)
-	lag := int64(len(b.cluster.Read(topic)))
-	for _, offset := range committed {
+// stored counts a topic's messages without reading them, which would take the consumers' time.
+func (b *bank) stored(topic string) (messages int64) {
+	for _, broker := range b.cluster.Brokers() {
+		response := b.cluster.Call(broker, remote.Command{Code: remote.GetTopicStats, Header: remote.TopicHeader{Topic: topic}})
+		if response.Code == remote.TopicNotExist {
+			continue
+		}
+		var stats remote.TopicStats
+		check(b.t, remote.Unmarshal(response.Body, &stats))
+		for _, queue := range stats.Queues {
+			messages += queue.MaxOffset
+		}
+	}
+	return messages
+}
+
+func (b *bank) lag(topic string) (lag int64) {
+	for _, offset := range b.cluster.Committed(b.job.Group, topic) {
 		lag -= offset
 	}
-	return lag
+	return lag + b.stored(topic)
 }
 
 // retriesLeft also counts the retries that are not yet due, by watching for longer than their delay of a second.
 func (b *bank) retriesLeft() int64 {
 	topic := "%RETRY%" + b.job.Group
-	before := len(b.cluster.Read(topic))
+	before := b.stored(topic)
 	if lag := b.lag(topic); lag != 0 {
 		return lag
 	}
 	time.Sleep(1500 * time.Millisecond)
-	return int64(len(b.cluster.Read(topic)) - before)
+	return b.stored(topic) - before
 }
 
 func (b *bank) audit() audit {

@@ -80,6 +80,7 @@ func prepareMariaDB(s *server, port, password string) ([]string, string, error) 
 
 func (s *server) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
+	cmd.Env = append(os.Environ(), "TMPDIR="+s.dir) // a starting MariaDB deletes the temporary tables that it finds there
 	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.account, Pdeathsig: s.quit}
 	return cmd
 }
