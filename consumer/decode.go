@@ -120,6 +120,9 @@ func (f *fetcher) decode(pulled session.PullResponse) (entries []entry, next int
 			delivery: d, sub: sub, offset: d.QueueOffset, commitLogOffset: m.commitLogOffset, id: d.ID, topic: d.Topic,
 			failures: d.ReconsumeTimes, size: len(d.Body) + len(d.System) + deliveryOverhead,
 		}
+		if m.err == nil {
+			f.trail.next, f.trail.stored = d.QueueOffset+1, d.StoreTime
+		}
 		switch {
 		case m.err != nil:
 			e.state, e.topic = sendingBack, f.queue.Topic

@@ -34,6 +34,7 @@ type fetcher struct {
 	pace          backoff.Backoff
 	undecodableAt int64 // the offset that has been reported, plus 1
 	skips         skipTally
+	trail         trail
 }
 
 func (o *owner) fetchLoop() {
@@ -42,7 +43,7 @@ func (o *owner) fetchLoop() {
 		o.mu.Lock()
 		o.interruptFetch = interrupt
 		f := &fetcher{
-			owner: o, into: o.window, subs: o.active, behind: true, replySize: usualReplySize,
+			owner: o, into: o.window, subs: o.active, behind: true, replySize: usualReplySize, trail: o.trail,
 			request: session.PullRequest{Group: o.group, Queue: o.queue, Offset: o.window.next, MaxMessages: o.pullBatch},
 			pace:    backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second},
 		}
@@ -83,6 +84,10 @@ func (f *fetcher) step(ctx context.Context) error {
 
 	asked := time.Now()
 	pulled, err := f.session.Pull(ctx, request)
+	if err == nil && !pulled.Reset && f.trail.reconnected(pulled) {
+		f.locked(func() { f.budget.free(reserved) })
+		return f.retrace(ctx, pulled)
+	}
 	var entries []entry
 	next := pulled.NextOffset
 	if err == nil && pulled.Code == remote.Success {
@@ -129,6 +134,7 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 	}
 	f.topicRates.pulled(now, len(entries), took)
 	f.into.next, f.maxOffset, f.lastPull, f.fetchErr = next, maxOffset, now, nil
+	f.owner.trail = f.trail
 	f.filling = f.behind && len(entries) > 0 // no batch waits through a backlog that the filter leaves out
 	f.dirty.Notify()
 	f.scheduleLocked()
@@ -142,6 +148,9 @@ func (f *fetcher) probe(ctx context.Context) error {
 	pulled, err := f.session.Pull(ctx, request)
 	if err != nil {
 		return err
+	}
+	if !pulled.Reset && f.trail.reconnected(pulled) {
+		return f.retrace(ctx, pulled)
 	}
 	f.locked(func() { f.maxOffset, f.lastPull, f.fetchErr = pulled.MaxOffset, time.Now(), nil })
 	if pulled.Code == remote.PullOffsetMoved {

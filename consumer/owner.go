@@ -29,6 +29,7 @@ type owner struct {
 	window         *window // nil until the position is known, and again after the drain
 	seekTo         *int64  // a position that came before that
 	interruptFetch context.CancelFunc
+	trail          trail
 	maxOffset      int64
 	lastPull       time.Time
 	lastConsume    time.Time
@@ -124,7 +125,7 @@ func (o *owner) position() bool {
 		if o.seekTo != nil {
 			offset = *o.seekTo
 		}
-		o.window, o.fetchErr = newWindow(o.order, offset), nil
+		o.window, o.trail, o.fetchErr = newWindow(o.order, offset), trail{next: offset}, nil
 		o.mu.Unlock()
 		o.dirty.Notify()
 		return true
@@ -152,7 +153,7 @@ func (o *owner) seekLocked(offset int64) {
 		return
 	}
 	o.discardWindowLocked()
-	o.window, o.recommit = newWindow(o.order, offset), true
+	o.window, o.trail, o.recommit = newWindow(o.order, offset), trail{next: offset}, true
 	o.interruptFetchLocked()
 	o.dirty.Notify()
 	o.progress.Notify()

@@ -38,6 +38,9 @@ type PullResponse struct {
 	Reset   bool   // the offset moved because an operator reset it
 	Replica int64  // the broker id that answered
 	Records []byte // back to back
+
+	// Connected tells one connection from the next, between which the broker may have restarted.
+	Connected time.Time
 }
 
 // Pull never commits: a piggybacked offset could overtake a later commit, or undo a reset.
@@ -60,11 +63,16 @@ func (s *Session) Pull(ctx context.Context, r PullRequest) (PullResponse, error)
 		header.SuspendMillis = r.Hold.Milliseconds()
 		timeout += r.Hold + holdSweep
 	}
-	response, err := s.Exchange(ctx, addr, remote.Command{Code: remote.PullMessage, Header: &header}, timeout)
+	request := remote.Command{Code: remote.PullMessage, Header: &header}
+	l, timeout, err := s.prepare(ctx, addr, &request, timeout)
 	if err != nil {
 		return PullResponse{}, err
 	}
-	pulled := PullResponse{Code: response.Code, Replica: replica, Records: response.Body}
+	response, err := s.exchangeOn(ctx, l, request, timeout)
+	if err != nil {
+		return PullResponse{}, err
+	}
+	pulled := PullResponse{Code: response.Code, Replica: replica, Records: response.Body, Connected: l.opened}
 	switch response.Code {
 	case remote.PullOffsetMoved:
 		pulled.Reset = response.Remark == "OFFSET_RESET"

@@ -2,6 +2,7 @@ package suite_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -186,5 +187,61 @@ func TestConsumerReadsFromTheReplicaThatItIsToldTo(t *testing.T) {
 		slaveIsEmpty.Store(true)
 		y.awaitExactly(sent, r.send(3))
 		r.awaitCommitted(5)
+	})
+}
+
+// Deleting a topic while the member is cut off does to its queue what a power cut does to the end of one.
+func TestOffsetsThatABrokerGivesOutAgainAreReadAgain(t *testing.T) {
+	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		r := newRig(t, c, 1)
+		var cutOff atomic.Bool
+		dropped := make(chan struct{}, 1)
+		y, config := r.newTray(), r.config()
+		config.Logger = quietLog
+		c.Tap(&config.ClientConfig, func(node string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			response, err := next(request)
+			if node == "broker-a" && cutOff.Load() {
+				select {
+				case dropped <- struct{}{}:
+				default:
+				}
+				return response, errors.New("cut off")
+			}
+			return response, err
+		})
+		r.startFiltered(config, consumer.Tags("a"), y.handle)
+		whileCutOff := func(change func()) {
+			cutOff.Store(true)
+			r.send(1, withTag("b")) // ends the held pull
+			<-dropped
+			change()
+			cutOff.Store(false)
+		}
+
+		old := r.send(3, withTag("a"))
+		r.send(2, withTag("b"))
+		r.awaitCommitted(5)
+		var intact []string
+		whileCutOff(func() { intact = r.send(1, withTag("a")) })
+		r.awaitCommitted(7)
+		y.awaitExactly(old, intact)
+		if events := r.eventsOf(rocketmq.EventOffsetMoved); len(events) > 0 {
+			t.Errorf("a mere reconnection was reported as %+v", events)
+		}
+
+		var reused []string
+		for len(dropped) > 0 {
+			<-dropped
+		}
+		whileCutOff(func() {
+			time.Sleep(5 * time.Millisecond)
+			c.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: r.topic}})
+			c.CreateTopic(r.topic, 1, "broker-a")
+			reused = r.send(10, withTag("a"))
+		})
+		y.awaitExactly(old, intact, reused)
+		if e := r.awaitEvent(rocketmq.EventOffsetMoved); e.Offset != 0 {
+			t.Errorf("reported as %+v", e)
+		}
 	})
 }

@@ -1,0 +1,69 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// surelyFlushed is an age at which a message is on disk, with room for a broker whose clock is behind.
+const surelyFlushed = 10 * time.Minute
+
+var errQueueCut = errors.New("the broker lost the end of the queue, and reuses its offsets")
+
+// trail is the last message that was fetched. A broker that loses power forgets
+// the end of a queue and gives those offsets to new messages, so an offset alone
+// does not say where we stand. The time at which that message was stored does.
+type trail struct {
+	next      int64     // the offset after it, or where the window began
+	stored    time.Time // zero if none has been fetched
+	connected time.Time // the connection to the master on which the position was last right
+}
+
+// reconnected reports whether pulled came from a master that may have restarted since the pull before.
+func (t *trail) reconnected(pulled session.PullResponse) bool {
+	if pulled.Replica != remote.MasterID {
+		return false
+	}
+	if t.connected.IsZero() && t.stored.IsZero() {
+		t.connected = pulled.Connected
+	}
+	return !t.connected.Equal(pulled.Connected)
+}
+
+// retrace goes back to the first message that is newer than the last one fetched.
+func (f *fetcher) retrace(ctx context.Context, pulled session.PullResponse) error {
+	var since time.Time
+	f.locked(func() { since = cmp.Or(f.lastPull, f.started).Add(-surelyFlushed) })
+	if newer := f.trail.stored.Add(time.Millisecond); newer.After(since) {
+		since = newer
+	}
+	resume, err := f.session.OffsetAt(ctx, f.group, f.queue, since)
+	if err != nil {
+		return err
+	}
+	if f.trail.stored.IsZero() {
+		resume = max(resume, f.trail.next)
+	}
+	f.trail.connected, f.behind = pulled.Connected, true
+
+	f.mu.Lock()
+	cut := ctx.Err() == nil && resume < f.trail.next
+	if cut {
+		resume = min(resume, f.into.commitOffset())
+		f.seekLocked(resume)
+	} else if ctx.Err() == nil && resume < f.into.next {
+		// Only what the filter left out is read again, in case those offsets are among the reused.
+		f.into.next, f.request.Offset = resume, resume
+	}
+	f.mu.Unlock()
+	if cut {
+		f.session.Report(rocketmq.Event{Kind: rocketmq.EventOffsetMoved, Queue: f.queue, Offset: resume, Err: errQueueCut})
+	}
+	return nil
+}
