@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -21,6 +22,9 @@ type sqlClaim struct {
 	tx    *sql.Tx
 	abort context.CancelFunc
 	fresh map[string]bool // by the marker's bytes
+
+	conn      *sql.Conn // set while its autocommit is off
+	committed bool
 }
 
 // Claim implements [Store]. The claim holds a connection until it is released.
@@ -52,7 +56,7 @@ func (s *SQL) claim(ctx context.Context, markers []Marker) (_ *sqlClaim, err err
 			c.Release()
 		}
 	}()
-	if c.tx, err = s.db.BeginTx(lasting, &s.options); err != nil {
+	if err := c.begin(lasting, len(markers) > 1); err != nil {
 		return nil, err
 	}
 	// Claims that lock in one order do not deadlock.
@@ -63,6 +67,39 @@ func (s *SQL) claim(ctx context.Context, markers []Marker) (_ *sqlClaim, err err
 		}
 	}
 	return c, nil
+}
+
+// begin turns autocommit off for a batch on MySQL. There a deadlock ends the
+// transaction, and a handler that went on with its next message would commit
+// each statement by itself, without a marker.
+func (c *sqlClaim) begin(ctx context.Context, batch bool) (err error) {
+	s := c.store
+	if s.table.Dialect != sqldb.MySQL || !batch {
+		c.tx, err = s.db.BeginTx(ctx, &s.options)
+		return err
+	}
+	if c.conn, err = s.db.Conn(ctx); err != nil {
+		return err
+	}
+	if _, err := c.conn.ExecContext(ctx, "SET @rocketmq_autocommit = @@autocommit, autocommit = 0"); err != nil {
+		return err
+	}
+	c.tx, err = c.conn.BeginTx(ctx, &s.options)
+	return err
+}
+
+// returnConn gives the pool its connection back as it was, or else closes it.
+// Turning autocommit on commits, so the transaction must be known to have ended.
+func (c *sqlClaim) returnConn(ended bool) {
+	defer c.conn.Close()
+	if ended {
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		if _, err := c.conn.ExecContext(ctx, "SET autocommit = @rocketmq_autocommit"); err == nil {
+			return
+		}
+	}
+	_ = c.conn.Raw(func(any) error { return driver.ErrBadConn })
 }
 
 func (s *SQL) insert(markers int) string {
@@ -119,14 +156,18 @@ func (c *sqlClaim) Commit(ctx context.Context, done []Marker) error {
 			return err
 		}
 	}
-	return c.tx.Commit()
+	err := c.tx.Commit()
+	c.committed = err == nil
+	return err
 }
 
 func (c *sqlClaim) Release() {
-	if c.tx != nil {
-		_ = c.tx.Rollback() // it has been committed, or else the database rolls it back with the connection
-	}
+	// If the rollback fails, the database does it when the connection ends.
+	ended := c.committed || c.tx != nil && c.tx.Rollback() == nil
 	c.abort()
+	if c.conn != nil {
+		c.returnConn(ended)
+	}
 	c.store.endTurn()
 }
 

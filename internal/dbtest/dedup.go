@@ -34,6 +34,7 @@ func Dedup(t *testing.T, kind Kind) {
 		deadlockIsRetriedInPlace,
 		isolationLevelIsTheChosenOne,
 		batchHandlerGetsEachNewMessageOnce,
+		batchThatGoesOnAfterADeadlockTakesEffectOnce,
 		middlewareMarksWhatSucceeded,
 		partialFailureFollowsTheConsumersOrder,
 		storeThatIsDownFailsTheMessage,

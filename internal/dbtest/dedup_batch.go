@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/broker/brokertest"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
@@ -64,6 +66,52 @@ func middlewareMarksWhatSucceeded(t *testing.T, db database) {
 	equal(t, "failed", failedIn(batch, handle(t.Context(), batch)), []string{"b"})
 	check(t, handle(t.Context(), batch))
 	equal(t, "calls", calls, [][]string{{"a", "b", "c"}, {"b"}})
+}
+
+// Two batches deadlock on their first messages, and the loser goes on with its
+// second. By then MySQL has ended its transaction, and would commit each statement.
+func batchThatGoesOnAfterADeadlockTakesEffectOnce(t *testing.T, db database) {
+	db.needTwoWriters()
+	l := newLedger(db)
+	db.exec("CREATE TABLE accounts (id BIGINT PRIMARY KEY, total BIGINT)")
+	db.exec("INSERT INTO accounts VALUES (0, 0), (1, 0)")
+	db.SetMaxOpenConns(2)
+	var eachHoldsOne sync.WaitGroup
+	var members errgroup.Group
+	eachHoldsOne.Add(2)
+	for first, batch := range [][]*rocketmq.Delivery{deliveries("a1", "a2"), deliveries("b1", "b2")} {
+		meet := sync.OnceFunc(func() { eachHoldsOne.Done(); eachHoldsOne.Wait() })
+		members.Go(func() error {
+			return l.store.BatchHandler(nil, func(ctx context.Context, tx *sql.Tx, batch []*rocketmq.Delivery) error {
+				failed := consumer.BatchError{}
+				for _, account := range []int{first, 1 - first} {
+					_, failed[0] = tx.ExecContext(ctx, SQL(db.dialect, "UPDATE accounts SET total = total + 1 WHERE id = ?"), account)
+					meet()
+				}
+				failed[1] = l.write(ctx, tx, batch[1])
+				return failed
+			})(t.Context(), batch)
+		})
+	}
+	check(t, members.Wait())
+	equal(t, "effects", l.effects(), []string{"a2", "b2"})
+	equal(t, "the sum", db.number("SELECT SUM(total) FROM accounts"), 4)
+
+	// The pool's connections commit single statements, as they did before.
+	var conns [2]*sql.Conn
+	for i := range conns {
+		var err error
+		conns[i], err = db.Conn(t.Context())
+		check(t, err)
+		defer conns[i].Close()
+	}
+	for i, conn := range conns {
+		_, err := conn.ExecContext(t.Context(), "INSERT INTO effects (id) VALUES ('outside')")
+		check(t, err)
+		var seen int
+		check(t, conns[1-i].QueryRowContext(t.Context(), "SELECT COUNT(*) FROM effects WHERE id = 'outside'").Scan(&seen))
+		equal(t, "rows that the other connection sees", seen, i+1)
+	}
 }
 
 // One batch of five meets a handler that writes for every message, and then
