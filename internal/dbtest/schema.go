@@ -46,4 +46,14 @@ func checkSchema(t *testing.T, db database, api schemaAPI) {
 	if api.migrate("taken") == nil || api.open("taken") == nil {
 		t.Error("somebody else's table was adopted")
 	}
+
+	// As when the outbox and the markers are given one Table.
+	check(t, api.migrate("shared"))
+	db.exec("DROP TABLE shared")
+	db.exec("CREATE TABLE shared (name VARCHAR(10))")
+	if api.migrate("shared") == nil || !errors.Is(api.open("shared"), api.errVersion) {
+		t.Error("somebody else's table was adopted for its version")
+	}
+	db.exec("DROP TABLE shared")
+	check(t, errors.Join(api.migrate("shared"), api.open("shared")))
 }

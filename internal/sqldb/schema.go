@@ -44,6 +44,9 @@ func (s Schema) steps() []string {
 // Script returns the schema for a migration tool.
 func (s Schema) Script() string { return s.SQL(strings.Join(s.steps(), ";\n\n") + ";\n") }
 
+// probe fails if the main table is missing, or its name belongs to some other table.
+func (s Schema) probe() string { return "SELECT " + s.Columns + " FROM {table} WHERE 1 = 0" }
+
 // Check returns an error unless db has exactly this version.
 func (s Schema) Check(ctx context.Context, db *sql.DB) error {
 	if db == nil {
@@ -51,13 +54,19 @@ func (s Schema) Check(ctx context.Context, db *sql.DB) error {
 	}
 	return Retry(ctx, func() error {
 		found, err := s.version(ctx, db)
+		if err == nil {
+			if err := s.accept(found); err != nil {
+				return err
+			}
+			_, err = db.ExecContext(ctx, s.SQL(s.probe()))
+		}
 		switch {
 		case err == nil:
-			return s.accept(found)
+			return nil
 		case IsConflict(err) || db.PingContext(ctx) != nil:
 			return fmt.Errorf("rocketmq: reading the schema version of %s: %w", s.Name, err)
 		default:
-			return fmt.Errorf("%w: %s has none that can be read; call Migrate or apply Schema: %w", ErrVersion, s.Name, err)
+			return fmt.Errorf("%w: %s is missing or is some other table; call Migrate or apply Schema: %w", ErrVersion, s.Name, err)
 		}
 	})
 }
@@ -85,7 +94,9 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 	}
 	// A finished schema needs neither locks nor the right to create tables.
 	if found, err := s.version(ctx, db); err == nil && found.Valid {
-		return s.accept(found)
+		if err := s.accept(found); err != nil || s.Check(ctx, db) == nil {
+			return err
+		}
 	}
 	if err := Transact(ctx, db, func(tx *sql.Tx) error { return s.create(ctx, tx) }); err != nil {
 		return fmt.Errorf("rocketmq: creating %s: %w", s.Name, err)
@@ -95,8 +106,7 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 
 func (s Schema) create(ctx context.Context, tx *sql.Tx) error {
 	steps := s.steps()
-	// This fails if the name belongs to some other table, before that gets our version.
-	steps = slices.Insert(steps, len(steps)-1, "SELECT "+s.Columns+" FROM {table} WHERE 1 = 0")
+	steps = slices.Insert(steps, len(steps)-1, s.probe()) // so that no other table gets our version
 	if s.Dialect == PostgreSQL { // where IF NOT EXISTS fails in a race
 		steps = slices.Insert(steps, 0, "SELECT pg_advisory_xact_lock(hashtext('{table}'))")
 	}
