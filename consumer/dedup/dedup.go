@@ -17,6 +17,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
@@ -33,11 +34,23 @@ type KeyFunc func(d *rocketmq.Delivery) (string, error)
 // ByMessageID takes messages with the same topic and ID for duplicates. That
 // covers redeliveries, send retries and the outbox, but not a sender that makes
 // a new message for the same event.
+//
+// Under an ID that a client generated, the tag, keys and body must be equal too,
+// because brokers up to 5.3 give all messages of a Java client's batch one ID.
 func ByMessageID(d *rocketmq.Delivery) (string, error) {
 	if d.ID == "" {
 		return "", errors.New("the message has no ID")
 	}
-	return d.Topic + " " + d.ID, nil
+	if !isGenerated(d.ID) {
+		return d.Topic + " " + d.ID, nil
+	}
+	// Nothing else tells them apart after a retry. Properties stay out, as a send hook may vary them.
+	return fmt.Sprintf("%s %s %q %q %x", d.Topic, d.ID, d.Tag, d.Keys, sha256.Sum256(d.Body)), nil
+}
+
+// isGenerated reports whether id has the form that clients give it, on an IPv4 or an IPv6 host.
+func isGenerated(id string) bool {
+	return (len(id) == 32 || len(id) == 56) && strings.Trim(id, "0123456789ABCDEF") == ""
 }
 
 // Marker stands for one key of one group. It is the SHA-256 of the group, a

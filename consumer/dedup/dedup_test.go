@@ -92,6 +92,19 @@ func TestMessageIDsCountByTopicAndBusinessKeysAcrossTopics(t *testing.T) {
 	}
 }
 
+func TestMessagesOfAJavaBatchThatShareItsIDStayDistinct(t *testing.T) {
+	const ipv4, ipv6 = "7F0000010A2B18B4AAC25A3C9E100002", "FE800000000000000A0027FFFE4E66A10A2B18B4AAC25A3C9E100002"
+	for id, want := range map[string]int{ipv4: 4, ipv6: 4, "order-1": 1} {
+		first, byBody, byTag, byKeys, resent := delivery(id), delivery(id), delivery(id), delivery(id), delivery(id)
+		byBody.Body, byTag.Tag, byKeys.Keys = []byte("other"), "other", []string{"other"}
+		resent.Properties, resent.ReconsumeTimes = map[string]string{"traceparent": "new"}, 1
+		got := handled(t, memory(t, dedup.MemoryConfig{}), nil, first, byBody, byTag, byKeys, resent, byBody)
+		if len(got)/len(id) != want {
+			t.Errorf("with the ID %s, %d were handled, want %d", id, len(got)/len(id), want)
+		}
+	}
+}
+
 func TestMessageWithoutAKeyFailsAndIsNotOvertaken(t *testing.T) {
 	for _, keyErr := range []error{nil, errStep} {
 		key := func(d *rocketmq.Delivery) (string, error) {
