@@ -107,7 +107,7 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 func (s Schema) create(ctx context.Context, tx *sql.Tx) error {
 	steps := s.steps()
 	steps = slices.Insert(steps, len(steps)-1, s.probe()) // so that no other table gets our version
-	if s.Dialect == PostgreSQL { // where IF NOT EXISTS fails in a race
+	if s.Dialect == PostgreSQL {                          // where IF NOT EXISTS fails in a race
 		steps = slices.Insert(steps, 0, "SELECT pg_advisory_xact_lock(hashtext('{table}'))")
 	}
 	for _, step := range steps {
