@@ -3,11 +3,13 @@
 package demo
 
 import (
+	"context"
 	"crypto/rand"
 	"log"
 	"os"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/broker"
 )
 
@@ -23,10 +25,14 @@ func Start(topics ...string) (cc rocketmq.ClientConfig, stop func()) {
 
 // StartWith is Start with settings for the embedded broker.
 func StartWith(embedded broker.Config, topics ...string) (cc rocketmq.ClientConfig, stop func()) {
-	if addrs := os.Getenv("NAMESRV_ADDR"); addrs != "" {
+	if os.Getenv("NAMESRV_ADDR") != "" {
 		cc.Namespace = "example-" + rand.Text()[:8]
+		a, err := admin.New(admin.Config{ClientConfig: cc})
+		Check(err)
+		defer a.Close()
 		for _, topic := range topics {
-			Check(createTopic(addrs, cc.Namespace+"%"+topic))
+			_, err := a.CreateTopic(context.Background(), admin.TopicSpec{Name: topic, Queues: Queues})
+			Check(err)
 		}
 		return cc, func() {}
 	}
