@@ -35,7 +35,8 @@ func (a *Admin) CreateGroup(ctx context.Context, name string) ([]Result, error) 
 }
 
 // DeleteGroup deletes a consumer group with its offsets, its pending retries
-// and its dead letters. It fails with [ErrGroupOnline] while there are members.
+// and its dead letters. It fails with [ErrGroupOnline] while there are members,
+// and deletes nothing unless every master has said that there are none.
 func (a *Admin) DeleteGroup(ctx context.Context, name string) ([]Result, error) {
 	defer a.running()()
 	if !isApplicationGroup(name) {
@@ -50,6 +51,9 @@ func (a *Admin) DeleteGroup(ctx context.Context, name string) ([]Result, error) 
 	a.readLive(ctx, &r, holders, group)
 	if len(group.Members) > 0 {
 		return nil, fmt.Errorf("%w: stop the %d of %q first", ErrGroupOnline, len(group.Members), name)
+	}
+	if err := r.missing(nil); err != nil {
+		return nil, fmt.Errorf("rocketmq: nothing was deleted, as %q may have members: %w", name, err)
 	}
 	for _, topic := range []string{names.Retry(name), names.DeadLetter(name)} {
 		if err := a.deleteTopic(ctx, &r, topic); err != nil && !errors.Is(err, rocketmq.ErrTopicNotFound) {

@@ -114,6 +114,26 @@ func TestAdminDeletesAGroupOnlyOnceItsMembersHaveGone(t *testing.T) {
 	})
 }
 
+func TestAdminDeletesNoGroupWhileABrokerCannotSayWhoItsMembersAre(t *testing.T) {
+	atDesk(t, 1, func(t *testing.T, d *desk) {
+		d.createGroup()
+		d.sendTo(d.queue(0), 1)
+		d.commit(d.queue(0), 1)
+		for _, unanswered := range []int{remote.GetAllGroupConfig, remote.GetConsumerConns} {
+			a := d.tapped(admin.Config{}, func(node string, request remote.Command, next passOn) (remote.Command, error) {
+				if request.Code == unanswered && node == "broker-b" {
+					return remote.Command{Code: remote.SystemBusy}, nil
+				}
+				return next(request)
+			})
+			if _, err := a.DeleteGroup(d.ctx, d.group); !errors.Is(err, rocketmq.ErrBusy) || errors.Is(err, admin.ErrPartial) {
+				t.Errorf("request %d: got %v", unanswered, err)
+			}
+			d.wantCommitted(1)
+		}
+	})
+}
+
 func TestAdminResetsAStoppedGroupToTheFirstMessageAtOrAfterATime(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
 		d.createGroup()
