@@ -85,12 +85,12 @@ func (d *desk) moment() time.Time {
 }
 
 // deadLetters has the group give up on n new messages.
-func (d *desk) deadLetters(n int) (bodies []string) {
+func (d *desk) deadLetters(n int, edits ...func(i int, m *rocketmq.Message)) (bodies []string) {
 	d.t.Helper()
 	config := d.config()
 	config.MaxReconsumeTimes = consumer.NoRetries
 	member := d.start(config, func(context.Context, *rocketmq.Delivery) error { return context.DeadlineExceeded })
-	bodies = d.send(n)
+	bodies = d.send(n, edits...)
 	d.awaitDeadLetters(bodies...)
 	d.awaitCommitted(n)
 	d.stop(member)

@@ -137,6 +137,19 @@ func TestCommandResendsDeadLetters(t *testing.T) {
 	})
 }
 
+func TestCommandResendsEachOfTheDeadLettersThatShareAnID(t *testing.T) {
+	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
+		id := d.Name("ID")
+		bodies := d.deadLetters(2, func(_ int, m *rocketmq.Message) { m.ID = id })
+		d.Eventually("the index", func() bool { return len(d.findByID(admin.DeadLetterTopic(d.group), id)) == 2 })
+		y := d.newTray()
+		d.start(d.config(), y.handle)
+		sh.shows(sh.run("dlq", "resend", d.group, "--all", "-y"), "Resent 2 of 2")
+		sh.shows(sh.run("dlq", "resend", d.group, id, "-y"), "Resent 2 of 2")
+		y.awaitExactly(bodies, bodies)
+	})
+}
+
 func TestCommandExitCodesNameTheKindOfFailure(t *testing.T) {
 	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
 		for _, c := range []struct {

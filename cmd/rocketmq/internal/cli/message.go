@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
@@ -144,13 +145,19 @@ func (a *app) resendCommand() *cobra.Command {
 }
 
 // gatherLetters returns one copy of each message, without its body. A message has several if it died again after a resend.
+// An ID alone does not tell messages apart: RocketMQ 4 gives one to all those of a Java 5 batch.
 func (a *app) gatherLetters(ctx context.Context, client *admin.Admin, group string, ids []string, span admin.Span) (letters []*admin.Message, _ error) {
 	read, stop := a.progress("reading the dead letters")
 	defer stop()
-	seen := map[string]bool{}
+	type identity struct {
+		id, topic, tag, keys string
+		body                 [sha256.Size]byte
+	}
+	seen := map[identity]bool{}
 	keep := func(m *admin.Message) {
-		if read.Add(1); !seen[m.ID] {
-			m.Body, seen[m.ID], letters = nil, true, append(letters, m)
+		read.Add(1)
+		if it := (identity{m.ID, m.Topic, m.Tag, strings.Join(m.Keys, " "), sha256.Sum256(m.Body)}); !seen[it] {
+			m.Body, seen[it], letters = nil, true, append(letters, m)
 		}
 	}
 	for _, id := range ids {
@@ -158,7 +165,9 @@ func (a *app) gatherLetters(ctx context.Context, client *admin.Admin, group stri
 		if len(copies) == 0 {
 			return nil, fmt.Errorf("among the dead letters of %q: %w", group, err)
 		}
-		keep(copies[len(copies)-1])
+		for _, m := range copies {
+			keep(m)
+		}
 	}
 	if len(ids) == 0 {
 		for m, err := range client.DeadLetters(ctx, group, span) {
