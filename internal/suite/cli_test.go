@@ -87,6 +87,11 @@ func TestCommandFollowsATopicAndConsumesAsAGroup(t *testing.T) {
 				t.Errorf("browse %q gave %q", args, got)
 			}
 		}
+		for limit, cut := range map[string]bool{"-l2": true, "-l5": false, "-l0": false} {
+			if _, note := sh.exits(0, "message", "browse", d.topic, limit); strings.Contains(note, "raise --limit") != cut {
+				t.Errorf("browse %s said %q", limit, note)
+			}
+		}
 
 		for i, want := range []string{"one\ntwo\n", "three\nfour\n"} {
 			if got := sh.run("consume", d.topic, "--group", d.group, "--from=first", "-c2", "--body"); got != want {

@@ -94,6 +94,8 @@ func (a *app) browseCommand(use, short string, browse browseFunc) *cobra.Command
 		}
 		if more {
 			a.notef("There are more; raise --limit, or set it to 0 for all.")
+		} else if span.Newest > 0 && read.Load() == int64(span.Newest) {
+			a.notef("These are the newest, and there may be more; raise --limit, or set it to 0 for all.")
 		}
 		return err
 	})
