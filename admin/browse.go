@@ -109,7 +109,12 @@ func (b *browser) pass(ctx context.Context, yield func(*Message, error) bool) (m
 	})
 
 	for {
-		cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return len(c.records) == 0 })
+		cursors = slices.DeleteFunc(cursors, func(c *cursor) bool {
+			if len(c.records) == 0 { // what it could not read must not count among the newest
+				total -= max(c.end-b.next[c.queue], 0)
+			}
+			return len(c.records) == 0
+		})
 		if len(cursors) == 0 {
 			return true, r.err()
 		}

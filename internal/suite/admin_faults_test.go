@@ -104,3 +104,27 @@ func TestAdminFollowsFromTheEndPastAFailureAndAnUnreadableBody(t *testing.T) {
 		t.Error("nothing came")
 	})
 }
+
+func TestAdminBrowsesTheNewestOfTheBrokersThatServeIt(t *testing.T) {
+	atDesk(t, 1, func(t *testing.T, d *desk) {
+		readable := d.sendTo(d.queue(0), 3)
+		d.sendTo(d.queueOnB(0), 3)
+		d.Eventually("the queues", func() bool { return len(d.all(d.admin.Browse(d.ctx, d.topic, admin.Span{}))) == 6 })
+		a := d.tapped(admin.Config{}, func(node string, request remote.Command, next passOn) (remote.Command, error) {
+			if request.Code == remote.PullMessage && node == "broker-b" {
+				return remote.Command{Code: remote.NoPermission}, nil
+			}
+			return next(request)
+		})
+		var got []*admin.Message
+		var failure error
+		for m, err := range a.Browse(d.ctx, d.topic, admin.Span{Newest: 2}) {
+			if failure = err; err == nil {
+				got = append(got, m)
+			}
+		}
+		if d.wantInOrder("the newest", got, readable[1:]); !errors.Is(failure, admin.ErrPartial) {
+			t.Errorf("it ended with %v", failure)
+		}
+	})
+}
