@@ -106,3 +106,14 @@ func TestCommandConsoleShowsEveryPageWithUsersTextAsText(t *testing.T) {
 		check(http.StatusNotFound, "/topics/show?name="+url.QueryEscape(markup), "topic not found")
 	})
 }
+
+func TestCommandConsoleFindsAMessageWhoseIDIsAnothersKey(t *testing.T) {
+	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
+		order := jsonLines[printedMessage](sh, "send", d.topic, "order")[0]
+		receipt := jsonLines[printedMessage](sh, "send", d.topic, "receipt", "--key", order.ID)[0]
+		d.findByID(d.topic, order.ID)
+		d.findByID(d.topic, receipt.ID)
+		page := sh.serve("console", "--sample=1h").visit(http.StatusOK, visit{path: "/messages?topic=" + d.topic + "&q=" + order.ID})
+		sh.shows(page, order.OffsetID, receipt.OffsetID)
+	})
+}

@@ -97,7 +97,7 @@ func (c *Console) messages(ctx context.Context, f form) (any, error) {
 	return data, err
 }
 
-// search takes the query for a key and, if no message has that, for an id.
+// search takes the query for a key and for an id. It can be both: a trace has the ids of its messages as keys.
 func (c *Console) search(ctx context.Context, f form) (*listing, error) {
 	from, badFrom := f.moment("from")
 	to, badTo := f.moment("to")
@@ -105,11 +105,18 @@ func (c *Console) search(ctx context.Context, f form) (*listing, error) {
 		return nil, err
 	}
 	found, err := c.admin.FindByKey(ctx, f.Get("topic"), f.Get("q"))
-	if len(found) == 0 && usable(err) {
-		if found, err = c.admin.FindByID(ctx, f.Get("topic"), f.Get("q")); errors.Is(err, admin.ErrMessageNotFound) {
-			err = nil
-		}
+	if !usable(err) {
+		return nil, err
 	}
+	byID, idErr := c.admin.FindByID(ctx, f.Get("topic"), f.Get("q"))
+	if err == nil && !errors.Is(idErr, admin.ErrMessageNotFound) {
+		err = idErr
+	}
+	found = append(found, byID...)
+	slices.SortFunc(found, func(x, y *admin.Message) int {
+		return cmp.Or(x.StoreTime.Compare(y.StoreTime), cmp.Compare(x.OffsetMsgID, y.OffsetMsgID))
+	})
+	found = slices.CompactFunc(found, func(x, y *admin.Message) bool { return x.OffsetMsgID == y.OffsetMsgID })
 	l, _ := list(func(yield func(*admin.Message, error) bool) {
 		for _, m := range found {
 			if !m.StoreTime.Before(from) && (to.IsZero() || m.StoreTime.Before(to)) && !yield(m, nil) {
