@@ -44,7 +44,7 @@ func TestCommandManagesTopics(t *testing.T) {
 
 func TestCommandSendsAndFindsAMessageAndPrintsItAsText(t *testing.T) {
 	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
-		const body = " clear\x1b[2J\nscreen "
+		const body = " clear\x1b[2J\nscreen\u009b2J\x7f "
 		sent := jsonLines[printedMessage](sh, "send", d.topic, body, "--tag=paid\x1b]0;", "-k", "k1", "-k", "k2\a", "-p", "who=a=\x1b[1mb")[0]
 		d.findByID(d.topic, sent.ID)
 		for _, args := range [][]string{
@@ -57,7 +57,7 @@ func TestCommandSendsAndFindsAMessageAndPrintsItAsText(t *testing.T) {
 			}
 			out := sh.run(args...)
 			sh.shows(out, sent.ID, `clear\x1b[2J`, `paid\x1b]0;`)
-			if strings.ContainsFunc(out, func(r rune) bool { return unicode.IsControl(r) && r != '\n' }) {
+			if out += sh.run(append(args, "--json")...); strings.ContainsFunc(out, func(r rune) bool { return unicode.IsControl(r) && r != '\n' }) {
 				t.Errorf("%q wrote a control character: %q", args, out)
 			}
 		}

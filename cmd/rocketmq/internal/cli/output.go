@@ -36,9 +36,11 @@ func show[T any](a *app, result T, err error, tables func()) error {
 // printJSON writes one line.
 func printJSON[T any](a *app, value T) {
 	emptyNilSlices(reflect.ValueOf(&value).Elem())
-	encoder := json.NewEncoder(a.out)
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	a.writeErr = cmp.Or(a.writeErr, encoder.Encode(value))
+	a.printf("%s", human.JSON(line.String()))
 }
 
 // emptyNilSlices makes an empty list [] and not null, on which a script's loop would fail.

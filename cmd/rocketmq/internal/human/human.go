@@ -60,13 +60,29 @@ func Line(text string) string { return escape(text, "") }
 // Text is [Line] for text that keeps its line breaks and tabs.
 func Text(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
+// JSON makes encoded JSON safe in a terminal without changing its value. An encoder escapes only some controls.
+func JSON(encoded string) string {
+	var out strings.Builder
+	for _, r := range encoded {
+		if r > '~' && harmful(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func harmful(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
 func escape(text, kept string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		broken := r == utf8.RuneError && size == 1
-		harmful := unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) && !strings.ContainsRune(kept, r)
-		if broken || harmful {
+		if broken || harmful(r) && !strings.ContainsRune(kept, r) {
 			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
 		} else {
 			out.WriteString(text[:size])
