@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/broker"
@@ -60,6 +62,15 @@ func (a *app) devCommand() *cobra.Command {
 }
 
 func (a *app) dev(ctx context.Context, o devOptions) (err error) {
+	var unused error
+	a.flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed && !slices.Contains([]string{"json", "namespace", "timeout"}, f.Name) {
+			unused = usagef("--%s is for reaching a cluster, and dev runs its own: on --port, without TLS or ACL", f.Name)
+		}
+	})
+	if unused != nil {
+		return unused
+	}
 	var conf devcluster.Conf
 	if o.confPath != "" {
 		if conf, err = devcluster.ReadConf(o.confPath); err != nil {
@@ -74,7 +85,7 @@ func (a *app) dev(ctx context.Context, o devOptions) (err error) {
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 
 	cc := cluster.ClientConfig()
-	cc.Namespace, cc.Logger = a.setting("namespace"), a.logger()
+	cc.Namespace, cc.RequestTimeout, cc.Logger = a.setting("namespace"), a.timeout, a.logger()
 	client, err := admin.New(admin.Config{ClientConfig: cc})
 	if err != nil {
 		return err
