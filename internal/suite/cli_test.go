@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -207,6 +208,24 @@ func TestCommandPrintsAPartialResultAndItsProgressWhileABrokerIsFrozen(t *testin
 	stdout, stderr := sh.exits(4, "cluster", "--timeout=3s", "--namesrv-url", cluster.NamesrvURL())
 	sh.shows(stdout, cluster.Addr("broker-a")+" 5.5.1", cluster.Addr("broker-b")+" no answer")
 	sh.shows(stderr, "asking the brokers… ", "partial result: broker-b")
+}
+
+func TestCommandGivesUpOnASendAfterItsTimeout(t *testing.T) {
+	t.Parallel()
+	cluster, err := broker.Start(broker.Config{FlushDiskType: broker.SyncFlush, SyncFlushTimeout: 8 * time.Second})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer cluster.Close()
+	release, err := cluster.HoldFlush("broker-a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer release()
+	sh := shell{t: t}
+	if stdout, _ := sh.exits(1, "send", "orders", "x", "--timeout=1s", "-n", cluster.NamesrvAddr()); stdout != "" {
+		t.Errorf("it waited for the broker's answer: %s", stdout)
+	}
 }
 
 func TestCommandInStartsErrorCreatesTheGroupOnASecuredCluster(t *testing.T) {

@@ -38,7 +38,11 @@ func (a *app) sendCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		p, err := producer.New(producer.Config{ClientConfig: cc, Group: "rocketmq-cli"})
+		config := producer.Config{ClientConfig: cc, Group: "rocketmq-cli"}
+		if a.flags.Changed("timeout") { // its default is no longer than a broker waits for its disk or slave
+			config.SendMsgTimeout = a.timeout
+		}
+		p, err := producer.New(config)
 		if err != nil {
 			return err
 		}
