@@ -34,7 +34,7 @@ type Span struct {
 func (a *Admin) Browse(ctx context.Context, topic string, span Span) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
 		defer a.running()()
-		b := browser{admin: a, topic: topic, span: span, next: map[rocketmq.Queue]int64{}}
+		b := browser{admin: a, topic: topic, span: span, next: map[rocketmq.Queue]int64{}, yielded: map[rocketmq.Queue]time.Time{}}
 		if more, err := b.pass(ctx, yield); more && err != nil {
 			yield(nil, err)
 		}
@@ -46,7 +46,7 @@ func (a *Admin) Browse(ctx context.Context, topic string, span Span) iter.Seq2[*
 // After an error it goes on where it was, if the loop does.
 func (a *Admin) Follow(ctx context.Context, topic string, from time.Time) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
-		b := browser{admin: a, topic: topic, span: Span{From: from}, next: map[rocketmq.Queue]int64{}}
+		b := browser{admin: a, topic: topic, span: Span{From: from}, next: map[rocketmq.Queue]int64{}, yielded: map[rocketmq.Queue]time.Time{}}
 		began := time.Now()
 		for {
 			more, err := b.pass(ctx, yield)
@@ -65,6 +65,8 @@ type browser struct {
 	topic string
 	span  Span
 	next  map[rocketmq.Queue]int64 // where earlier passes stopped
+
+	yielded map[rocketmq.Queue]time.Time // when the last message of each was stored
 }
 
 // cursor is the unread part of one queue.
@@ -121,6 +123,7 @@ func (b *browser) pass(ctx context.Context, yield func(*Message, error) bool) (m
 		c := slices.MinFunc(cursors, byFirstRecord)
 		record := &c.records[0]
 		c.records, b.next[c.queue] = c.records[1:], record.QueueOffset+1
+		b.yielded[c.queue] = time.UnixMilli(record.StoreTimestamp)
 		if total--; (b.span.Newest == 0 || total < int64(b.span.Newest)) && !yield(b.admin.decode(record, c.queue.Broker), nil) {
 			return false, nil
 		}
@@ -151,12 +154,19 @@ func (b *browser) resume(q rocketmq.Queue) int64 {
 // bound narrows a cursor to the span.
 func (b *browser) bound(ctx context.Context, c *cursor, extent QueueExtent) (err error) {
 	c.end = extent.MaxOffset
+	from := b.span.From
+	if c.next > c.end && c.node.id == remote.MasterID { // the topic was made anew, or a crash took the queue's tail
+		c.next = -1
+		if last, found := b.yielded[c.queue]; found {
+			from = last.Add(time.Millisecond)
+		}
+	}
 	switch {
 	case c.next >= 0:
-	case b.span.From.Equal(End):
+	case from.Equal(End):
 		c.next = c.end
-	case b.span.From.After(Beginning):
-		c.next, err = b.admin.offsetAt(ctx, c.queue, b.span.From)
+	case from.After(Beginning):
+		c.next, err = b.admin.offsetAt(ctx, c.queue, from)
 	}
 	if err == nil && !b.span.To.IsZero() {
 		c.end, err = b.admin.offsetAt(ctx, c.queue, b.span.To)

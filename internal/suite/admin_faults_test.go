@@ -3,6 +3,7 @@ package suite_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,6 +72,41 @@ func TestAdminReportsAMissingMasterAndSearchesItsSlave(t *testing.T) {
 		}
 		if results, err := a.CreateGroup(t.Context(), "audit"); outcomes(results) != "broker-a failed" || errors.Is(err, admin.ErrPartial) {
 			t.Errorf("%v, %v", results, err)
+		}
+	})
+}
+
+func TestAdminFollowsATopicThatIsMadeAnew(t *testing.T) {
+	withOneOrder(t, func(t *testing.T, c *broker.Cluster, a *admin.Admin, _ rocketmq.SendResult) {
+		p, err := producer.New(producer.Config{ClientConfig: c.ClientConfig()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer p.Shutdown(t.Context())
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		second := func(_ any, err error) error { return err }
+		send := func(body string) error {
+			time.Sleep(time.Second)
+			return second(p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte(body)}))
+		}
+		var got []string
+		for m, err := range a.Follow(ctx, "orders", admin.Beginning) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			switch got = append(got, string(m.Body)); len(got) {
+			case 1:
+				err = send("shipped")
+			case 2:
+				err = errors.Join(second(a.DeleteTopic(ctx, "orders")), c.CreateTopic("orders", 1), send("anew"))
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !slices.Equal(got, []string{"paid", "shipped", "anew"}) {
+			t.Errorf("got %q", got)
 		}
 	})
 }
