@@ -36,6 +36,7 @@ func Outbox(t *testing.T, kind Kind) {
 
 		lostRepliesKeepIDsAndOrder,
 		outageParksNothing,
+		missingTopicIsParkedOnlyAfterItsPatience,
 		backoffDoublesUpToItsLimit,
 		parkedKeyBlocksOnlyItself,
 		similarShardingKeysDoNotBlockEachOther,

@@ -103,6 +103,18 @@ func outageParksNothing(t *testing.T, db database) {
 	}
 }
 
+func missingTopicIsParkedOnlyAfterItsPatience(t *testing.T, db database) {
+	p := newPost(db, broker.Config{DisableAutoCreateTopic: true})
+	p.save(&rocketmq.Message{Topic: "misspelt", ShardingKey: "k", Body: []byte("x")}, order("k", "1"))
+	stop := p.relay(nil, outbox.RelayConfig{MaxRefusals: 2})
+	eventually(t, "three attempts", func() bool { failed := p.failed(); return len(failed) > 0 && failed[0].Attempts >= 3 })
+	p.await(1, 0)
+	stop()
+	p.relay(nil, outbox.RelayConfig{MaxRefusals: 2, MissingTopicPatience: time.Millisecond})
+	p.await(1, 1)
+	equal(t, "the other topic", p.arrived("k"), []string{"1"})
+}
+
 func backoffDoublesUpToItsLimit(t *testing.T, db database) {
 	p := newPost(db)
 	p.save(order("k", "poison"))

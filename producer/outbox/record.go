@@ -65,7 +65,7 @@ func (s *shift) judge(r *row, err error) setback {
 	switch {
 	case r.err != nil || isInvalid(err):
 		next.parked = true
-	case isRefusal(err):
+	case isRefusal(err) || errors.Is(err, rocketmq.ErrTopicNotFound) && time.Since(time.UnixMilli(r.created)) >= s.config.MissingTopicPatience:
 		next.refusals++
 		next.parked = next.refusals >= s.config.MaxRefusals
 	}
@@ -127,7 +127,6 @@ func isInvalid(err error) bool {
 }
 
 // isRefusal reports whether a working broker has answered for this very message.
-// A missing topic is no refusal: name servers forget a topic while its brokers are down.
 func isRefusal(err error) bool {
 	if failure, ok := errors.AsType[*rocketmq.SendError](err); ok && failure.Outcome == rocketmq.OutcomeStored {
 		return true

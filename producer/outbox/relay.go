@@ -34,6 +34,11 @@ type RelayConfig struct {
 	// cause never count. Default: 10.
 	MaxRefusals int
 
+	// MissingTopicPatience is the age from which "no such topic" counts as a
+	// refusal of a message. Name servers also forget a topic while its brokers
+	// are down, so it should outlast an outage. Default: 24 h.
+	MissingTopicPatience time.Duration
+
 	// LeaseTime is how long the other relays wait for one that has died. At
 	// least 100 ms. Default: 10 s.
 	LeaseTime time.Duration
@@ -53,6 +58,7 @@ func (c *RelayConfig) complete() error {
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(time.Minute, c.MinBackoff))
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(time.Second, c.MaxBackoff))
 	c.MaxRefusals = cmp.Or(c.MaxRefusals, 10)
+	c.MissingTopicPatience = cmp.Or(c.MissingTopicPatience, 24*time.Hour)
 	c.LeaseTime = cmp.Or(c.LeaseTime, 10*time.Second)
 	c.Logger = session.LoggerOrDefault(c.Logger)
 	switch {
@@ -66,6 +72,8 @@ func (c *RelayConfig) complete() error {
 		return invalid("MinBackoff", "it must be between 0 and MaxBackoff")
 	case c.MaxRefusals < 0:
 		return invalid("MaxRefusals", negative)
+	case c.MissingTopicPatience < 0:
+		return invalid("MissingTopicPatience", negative)
 	case c.LeaseTime < 100*time.Millisecond:
 		return invalid("LeaseTime", "it must be 0, or 100 ms or more")
 	default:
