@@ -16,6 +16,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/broker"
 	"github.com/rocketmqgo/rocketmq-go/broker/brokertest"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 func must(t testing.TB, err error) {
@@ -189,4 +190,50 @@ func TestBroadcastOffsetsOfOneClusterInMemoryAreNotTakenForAnothers(t *testing.T
 			}
 		})
 	}
+}
+
+func TestLateUnlockCannotFreeTheLockOfTheNextTerm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := brokertest.Start(t, broker.Config{InMemory: true})
+		must(t, cluster.CreateTopic("orders", 1))
+		config, terms := configFor(cluster), make(chan time.Time, 2)
+		config.Order = consumer.OrderByQueue
+		config.OnAssign = func(q rocketmq.Queue) {
+			if q.Topic == "orders" {
+				terms <- time.Now()
+			}
+		}
+		c := started(t, config, accept)
+		<-terms
+		const late = 8 * time.Second
+		defer cluster.Inject(broker.Slow(late), broker.When{Codes: []int{remote.UnlockQueues}}).Remove()
+		released := time.Now()
+		must(t, c.Unsubscribe("orders"))
+		must(t, c.Subscribe("orders", consumer.Tags(), accept))
+		if waited := (<-terms).Sub(released); waited < late {
+			t.Errorf("the next term began after %v, with the unlock still to run", waited)
+		}
+	})
+}
+
+func TestGroupIsNotTakenForNewWhenItsBrokerLeavesDuringStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := brokertest.Start(t, broker.Config{InMemory: true, Brokers: 2})
+		must(t, cluster.CreateTopic("orders", 1, "broker-a"))
+		config, got := configFor(cluster), make(chan string, 2)
+		config.ConsumeFromWhere = consumer.FromLastOffset
+		must(t, started(t, config, accept).Shutdown(t.Context()))
+		must(t, cluster.CreateTopic("orders", 1, "broker-b"))
+		cluster.Seed("orders", "for a", "for b")
+
+		must(t, cluster.Freeze("broker-a")) // it leaves the route after two minutes
+		started(t, config, func(_ context.Context, d *rocketmq.Delivery) error {
+			got <- d.Queue.Broker
+			return nil
+		})
+		time.Sleep(time.Minute)
+		if len(got) != 1 || <-got != "broker-b" {
+			t.Error("the added broker's first message was skipped")
+		}
+	})
 }

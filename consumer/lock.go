@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 const (
 	lockLease   = 30 * time.Second
 	lockRenewal = 10 * time.Second
+
+	unlockPatience = 20 * time.Second
 )
 
 var errLockTaken = errors.New("another member holds the queue's lock")
@@ -122,9 +125,20 @@ func (o *owner) unlock() {
 	asked := o.lock.asked
 	o.lock.asked, o.lock.renewed = false, time.Time{}
 	o.mu.Unlock()
-	if asked {
-		if err := o.insist(func() error { return o.session.Unlock(o.life, o.group, o.queue) }); err != nil {
-			o.reportFailure("unlocking queues", err)
+	if !asked {
+		return
+	}
+	// An unlock that the broker ran late would free the lock of our next term on
+	// this queue. So that term waits longer for it, unless Shutdown means there is none.
+	err := o.insist(func() error {
+		if o.needsLock() {
+			if err := o.session.Unlock(o.coordinating, o.group, o.queue, unlockPatience); !errors.Is(err, context.Canceled) {
+				return err
+			}
 		}
+		return o.session.Unlock(o.life, o.group, o.queue, o.session.Config.RequestTimeout)
+	})
+	if err != nil {
+		o.reportFailure("unlocking queues", err)
 	}
 }

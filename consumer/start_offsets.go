@@ -35,6 +35,9 @@ func (e *engine) fixStartOffsets(ctx context.Context, sub *subscription) error {
 		if err != nil {
 			return err // the broker that failed may be the one with the offsets
 		}
+		if e.session.LacksBroker(sub.topic) {
+			return nil // likewise one that has just left, and replaying is safer than skipping
+		}
 		if awaited, err := e.awaitedByGroup(ctx, r); awaited || err != nil {
 			return err
 		}
@@ -142,11 +145,7 @@ func (e *engine) underGroupLock(ctx context.Context, r *route.Route, patience ti
 
 func (e *engine) tryGroupLock(ctx context.Context, lock rocketmq.Queue, patience time.Duration, work func() error) (workErr, lockErr error) {
 	// Even a request that was cut short may have been granted.
-	defer func() {
-		ctx, cancel := context.WithTimeout(e.life, stragglerWait)
-		defer cancel()
-		_ = e.session.Unlock(ctx, e.group, lock) // it expires by itself
-	}()
+	defer func() { _ = e.session.Unlock(e.life, e.group, lock, stragglerWait) }() // it expires by itself
 	pace := backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}
 	for start := time.Now(); ; pace.Wait(ctx) {
 		granted, err := e.session.Lock(ctx, e.group, lock)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
@@ -82,8 +83,15 @@ func (s *Session) Lock(ctx context.Context, group string, q rocketmq.Queue) (boo
 }
 
 // Unlock releases the lock, if this client holds it.
-func (s *Session) Unlock(ctx context.Context, group string, q rocketmq.Queue) error {
-	_, err := s.CallMaster(ctx, q.Broker, s.lockRequest(remote.UnlockQueues, group, q), nil)
+func (s *Session) Unlock(ctx context.Context, group string, q rocketmq.Queue, timeout time.Duration) error {
+	addr, err := s.SendAddr(q.Broker)
+	if err != nil {
+		return err
+	}
+	response, err := s.Exchange(ctx, addr, s.lockRequest(remote.UnlockQueues, group, q), timeout)
+	if err == nil && response.Code != remote.Success {
+		err = Refusal(addr, response)
+	}
 	return err
 }
 

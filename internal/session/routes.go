@@ -148,6 +148,20 @@ func (s *Session) Watch(topic string, brokers ...string) {
 	s.wakeRefresher.Notify()
 }
 
+// LacksBroker reports whether the topic's route has lost a master that it had while it was watched.
+func (s *Session) LacksBroker(topic string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if t := s.topics[topic]; t != nil && t.route != nil {
+		for broker := range t.expected {
+			if !t.route.HasMaster(broker) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Forget stops watching a topic.
 func (s *Session) Forget(topic string) {
 	s.mu.Lock()

@@ -70,6 +70,7 @@ func (w *world) startGroups() {
 		m := modes[(2*w.seed+i)%uint64(len(modes))]
 		d := w.dice(m.name)
 		g := group{mode: m, tag: pick(d, "", "", "a"), from: pick(d, consumer.FromLastOffset, consumer.FromFirstOffset)}
+		w.startsFromLast = w.startsFromLast || g.from == consumer.FromLastOffset
 		if !m.broadcast {
 			g.strategy = pick(d, consumer.Average, consumer.AverageByCircle, consumer.ConsistentHash(0))
 		}

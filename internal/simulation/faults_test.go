@@ -179,7 +179,9 @@ func (w *world) grow() {
 		return
 	}
 	w.record(history.Event{Kind: history.QueuesAdded, Queue: topicOnly()})
-	if d.oneIn(2) {
+	// A member that starts while only an added broker is in the route cannot tell
+	// its group from a new one. That is a stated limit of FromLastOffset.
+	if d.oneIn(2) || !w.calm && w.startsFromLast {
 		w.must(w.cluster.CreateTopic(topic, firstQueues+1))
 		return
 	}

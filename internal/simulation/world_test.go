@@ -34,14 +34,15 @@ const (
 // world is one run. The seed fixes its topology, its clients and the plan of
 // each actor. The scheduler and the clients' own jitter still vary.
 type world struct {
-	t       *testing.T
-	seed    uint64
-	calm    bool // members come and go in good order, and nothing else happens
-	config  broker.Config
-	cluster *broker.Cluster
-	spec    history.Spec
-	began   time.Time
-	chance  *dice // for what depends on timing anyway
+	t              *testing.T
+	seed           uint64
+	startsFromLast bool // some group does
+	calm           bool // members come and go in good order, and nothing else happens
+	config         broker.Config
+	cluster        *broker.Cluster
+	spec           history.Spec
+	began          time.Time
+	chance         *dice // for what depends on timing anyway
 
 	storm, life context.Context // end when the faults do, and when the run does
 	disturbers  sync.WaitGroup  // one for each actor that may still cause a fault

@@ -40,6 +40,7 @@ type replay struct {
 	group     Group
 	progress  map[string]*progress
 	settled   map[position]bool
+	firstAt   map[position]*Event // Started
 	lastAt    map[position]*Event
 	inQueue   map[rocketmq.Queue][]*Event // Stored, from the oldest that may be unsettled
 	inLane    map[lane][]*Event           // the same
@@ -50,6 +51,7 @@ type replay struct {
 func (c *checker) checkGroup(group Group) {
 	r := &replay{
 		checker: c, group: group, progress: map[string]*progress{}, settled: map[position]bool{}, lastAt: map[position]*Event{},
+		firstAt: map[position]*Event{},
 		inQueue: map[rocketmq.Queue][]*Event{}, inLane: map[lane][]*Event{}, running: map[lane][]*Event{}, locksLost: map[string]time.Time{},
 	}
 	for queue, stored := range c.queues {
@@ -164,7 +166,10 @@ func (r *replay) checkStart(e *Event, p *progress) {
 		r.report(NoPhantom, "the group does not subscribe to this message", sending, e)
 	}
 	if r.group.Order == Concurrent {
-		p.twoOwners = p.twoOwners || r.routesDiffer(p.started, e)
+		if r.firstAt[positionOf(e)] == nil {
+			r.firstAt[positionOf(e)] = e
+		}
+		p.twoOwners = p.twoOwners || r.routesDiffer(r.firstAt[positionOf(e)], e)
 		return
 	}
 	l := r.laneOf(e)
