@@ -19,6 +19,19 @@ type deadlineContext struct {
 	ended  bool
 }
 
+// contextSlab allocates contexts several at a time. None is used twice, as a handler may keep its own.
+type contextSlab []deadlineContext
+
+func (s *contextSlab) next(parent context.Context, start time.Time, config *PushConfig) *deadlineContext {
+	if len(*s) == 0 {
+		*s = make(contextSlab, 16)
+	}
+	c := &(*s)[0]
+	*s = (*s)[1:]
+	c.parent, c.deadline, c.order = parent, start.Add(config.ConsumeTimeout), config.Order
+	return c
+}
+
 func (c *deadlineContext) Deadline() (time.Time, bool) { return c.deadline, true }
 func (c *deadlineContext) Done() <-chan struct{}       { return c.realize().Done() }
 func (c *deadlineContext) Err() error                  { return c.realize().Err() }

@@ -35,6 +35,7 @@ type fetcher struct {
 	undecodableAt int64 // the offset that has been reported, plus 1
 	skips         skipTally
 	trail         trail
+	stride        stride
 }
 
 func (o *owner) fetchLoop() {
@@ -70,40 +71,62 @@ func (o *owner) interruptFetchLocked() {
 
 func (f *fetcher) step(ctx context.Context) error {
 	// A long poll reserves nothing, or idle queues would use up the budget.
-	request, reserved := f.request, 0
+	request, each := f.request, 0
 	if f.behind {
-		reserved = f.replySize
+		each = f.replySize
 	} else {
 		request.Hold = pullHold
 	}
-	if err := f.awaitRoom(ctx, reserved); errors.Is(err, errStillFull) {
+	pulls := 1 + f.pullsAhead()
+	if err := f.awaitRoom(ctx, pulls*each); errors.Is(err, errStillFull) {
 		return f.probe(ctx)
 	} else if err != nil {
 		return err
 	}
 
 	asked := time.Now()
+	ahead := f.readAhead(ctx, pulls-1)
 	pulled, err := f.session.Pull(ctx, request)
-	if err == nil && !pulled.Reset && f.trail.reconnected(pulled) {
-		f.locked(func() { f.budget.free(reserved) })
-		return f.retrace(ctx, pulled)
+	if err != nil {
+		f.locked(func() { f.budget.free(each) })
+	} else {
+		err = f.digest(ctx, request, pulled, each, asked)
+	}
+	for i := range ahead {
+		a := &ahead[i]
+		a.done.Wait()
+		// After a miss the rest are of no use, except that a reset is said only once.
+		if a.err == nil && (a.pulled.Reset || err == nil && ctx.Err() == nil && a.request.Offset == f.request.Offset) {
+			err = f.digest(ctx, a.request, a.pulled, each, asked)
+		} else {
+			f.locked(func() { f.budget.free(each) })
+		}
+	}
+	return err
+}
+
+// digest takes in the answer to a pull at the fetcher's offset, and frees what was reserved for it.
+func (f *fetcher) digest(ctx context.Context, request session.PullRequest, pulled session.PullResponse, reserved int, asked time.Time) (err error) {
+	if reconnected := !pulled.Reset && f.trail.reconnected(pulled); reconnected || pulled.Code == remote.PullOffsetMoved {
+		if f.locked(func() { f.budget.free(reserved) }); reconnected {
+			return f.retrace(ctx, pulled)
+		}
+		f.moved(ctx, pulled)
+		return nil
 	}
 	var entries []entry
 	next := pulled.NextOffset
-	if err == nil && pulled.Code == remote.Success {
-		entries, next, err = f.decode(pulled)
-		f.replySize = len(pulled.Records)
-	}
-	if err != nil || pulled.Code == remote.PullOffsetMoved {
-		f.locked(func() { f.budget.free(reserved) })
-		if err == nil {
-			f.moved(ctx, pulled)
+	if pulled.Code == remote.Success {
+		if entries, next, err = f.decode(pulled); err != nil {
+			f.locked(func() { f.budget.free(reserved) })
+			return err
 		}
-		return err
+		f.replySize = len(pulled.Records)
 	}
 
 	next = max(next, request.Offset) // a slave that lags may answer with less
 	f.behind = next < pulled.MaxOffset
+	f.learnStride(int(next-request.Offset), entries)
 	f.accept(ctx, entries, next, pulled.MaxOffset, reserved, time.Since(asked))
 	f.request.Offset, f.request.Replica = next, pulled.SuggestedBrokerID
 	if next > request.Offset {
@@ -135,6 +158,7 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 	f.topicRates.pulled(now, len(entries), took)
 	f.into.next, f.maxOffset, f.lastPull, f.fetchErr = next, maxOffset, now, nil
 	f.owner.trail = f.trail
+	f.makeHeadroomLocked(maxOffset - next)
 	f.filling = f.behind && len(entries) > 0 // no batch waits through a backlog that the filter leaves out
 	f.dirty.Notify()
 	f.scheduleLocked()

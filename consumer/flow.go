@@ -45,12 +45,15 @@ func (b *budget) leave(o *owner) {
 // hasRoomLocked is computed from what the window really holds. The share of
 // the bytes keeps a stuck queue from using up the others', and a paused one takes no more.
 func (o *owner) hasRoomLocked() bool {
-	w := o.window
-	held := w.count[waiting]
+	return !o.isPaused && o.heldLocked() < o.queueLimit && len(o.window.entries) < o.spanLimit && o.bytes <= o.shareLocked()
+}
+
+// heldLocked leaves out what a pull consumer has handed over.
+func (o *owner) heldLocked() int {
 	if o.pushes {
-		held = w.unsettled()
+		return o.window.unsettled()
 	}
-	return !o.isPaused && held < o.queueLimit && len(w.entries) < o.spanLimit && o.bytes <= o.shareLocked()
+	return o.window.count[waiting]
 }
 
 func (o *owner) shareLocked() int { return o.budget.limit / max(len(o.owners), 1) }

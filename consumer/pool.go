@@ -27,7 +27,7 @@ type pool struct {
 	goroutines *ants.Pool // unbounded: limit bounds the workers. It exists from the first message on.
 	busy       sync.WaitGroup
 	closed     bool
-	spare      []*worker
+	all, spare []*worker
 
 	least, most int
 	limit       int // between the two
@@ -150,6 +150,9 @@ func (p *pool) close(ctx context.Context) {
 		p.stopPacingLocked()
 		if p.growth != nil {
 			p.growth.Stop()
+		}
+		for _, w := range p.all {
+			w.watchdog.Stop()
 		}
 	})
 	waitFor(ctx, &p.busy)

@@ -168,7 +168,7 @@ func (p *pool) serveConsume(ctx context.Context, broker string, request remote.C
 	sub := p.active.forRetry(d.Topic)
 	started := sub != nil && p.submitLocked(func() {
 		defer p.busy.Done()
-		outcome <- p.call(p.handling, start, sub, []*rocketmq.Delivery{d})
+		outcome <- p.call(new(contextSlab).next(p.handling, start, &p.config), sub, []*rocketmq.Delivery{d})
 	})
 	p.mu.Unlock()
 	if !started {

@@ -21,8 +21,12 @@ type worker struct {
 	pool     *pool
 	task     func()
 	watchdog *time.Timer
+	contexts contextSlab
 
-	owner      *owner // nil between batches; guarded by the engine's mutex
+	// The engine's mutex guards the rest.
+	owner      *owner // nil between batches
+	began      time.Time
+	watched    bool // the watchdog is set, though maybe for an earlier batch
 	batch      []*entry
 	deliveries []*rocketmq.Delivery
 }
@@ -32,6 +36,7 @@ func newWorker(p *pool) *worker {
 	w.task = w.work
 	w.watchdog = time.AfterFunc(time.Hour, w.reportOverdue)
 	w.watchdog.Stop()
+	p.all = append(p.all, w)
 	return w
 }
 
@@ -44,6 +49,7 @@ func (w *worker) work() {
 			defer p.mu.Unlock()
 			w.finishLocked(errGoexit, time.Now(), 0)
 			p.workers--
+			p.spare = append(p.spare, w)
 			p.wakeLocked()
 		}
 	}()
@@ -52,6 +58,10 @@ func (w *worker) work() {
 	p.mu.Lock()
 	for p.nextLocked(w, now) {
 		o, sub, start := w.owner, w.batch[0].sub, now
+		if w.began = start; !w.watched {
+			w.watched = true
+			w.watchdog.Reset(p.overdueAfter())
+		}
 		for _, e := range w.batch {
 			w.deliveries = append(w.deliveries, o.handOutLocked(e))
 		}
@@ -61,8 +71,7 @@ func (w *worker) work() {
 		if o.ordered() {
 			parent = o.work
 		}
-		w.watchdog.Reset(max(p.config.ConsumeTimeout, p.config.ConsumeTimeout+overdueGrace))
-		err := p.call(parent, start, sub, w.deliveries)
+		err := p.call(w.contexts.next(parent, start, &p.config), sub, w.deliveries)
 		if err != nil && parent.Err() == nil {
 			p.session.Log.Warn("handler failed", "queue", o.queue.String(), "offset", w.batch[0].offset, "msg_id", w.batch[0].id, "error", err)
 		}
@@ -77,16 +86,24 @@ func (w *worker) work() {
 }
 
 func (w *worker) finishLocked(err error, now time.Time, took time.Duration) {
-	w.watchdog.Stop()
 	w.pool.concludeLocked(w.owner, w.batch, err, now, took)
 	clear(w.batch)
 	clear(w.deliveries)
 	w.owner, w.deliveries = nil, w.deliveries[:0]
 }
 
+func (p *pool) overdueAfter() time.Duration {
+	return max(p.config.ConsumeTimeout, p.config.ConsumeTimeout+overdueGrace) // the sum may overflow
+}
+
+// reportOverdue is the watchdog. Setting it for each message would cost more than looking again here.
 func (w *worker) reportOverdue() {
 	w.pool.mu.Lock()
-	if w.owner == nil || w.pool.closed {
+	running, left := w.owner != nil && !w.pool.closed, w.pool.overdueAfter()-time.Since(w.began)
+	if w.watched = running && left > 0; w.watched {
+		w.watchdog.Reset(left)
+	}
+	if !running || left > 0 {
 		w.pool.mu.Unlock()
 		return
 	}
@@ -99,8 +116,7 @@ func (w *worker) reportOverdue() {
 }
 
 // call runs the hooks and the handler under the delivery's deadline. A panic is a failure.
-func (p *pool) call(parent context.Context, start time.Time, sub *subscription, deliveries []*rocketmq.Delivery) (err error) {
-	deadline := &deadlineContext{parent: parent, deadline: start.Add(p.config.ConsumeTimeout), order: p.config.Order}
+func (p *pool) call(deadline *deadlineContext, sub *subscription, deliveries []*rocketmq.Delivery) (err error) {
 	defer deadline.end()
 	ctx, done := p.runConsumeHooks(deadline, p.session, deliveries, 0)
 	first := deliveries[0]

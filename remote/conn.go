@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -222,6 +223,12 @@ func (c *Conn) writeLoop() {
 			return
 		}
 		c.mu.Lock()
+		if len(c.waiters) > len(c.queue) {
+			// On a busy connection, other callers are usually ready to run. Let them add to this write.
+			c.mu.Unlock()
+			runtime.Gosched()
+			c.mu.Lock()
+		}
 		writing, c.queue = c.queue, writing[:0]
 		c.mu.Unlock()
 

@@ -21,6 +21,8 @@ var errOutOfTime = fmt.Errorf("SendMsgTimeout ran out: %w", context.DeadlineExce
 // alarmGap keeps the alarm from ringing for each message when thousands run out of time in a row.
 const alarmGap = 2 * time.Millisecond
 
+const fillPatience = 20 * time.Millisecond
+
 // dispatch does all that can be done for l's waiting messages now.
 func (s *Sender) dispatch(l *lane, now time.Time) {
 	for f := s.board(l, now); f != nil; f = s.board(l, now) {
@@ -28,6 +30,9 @@ func (s *Sender) dispatch(l *lane, now time.Time) {
 	}
 	if m := l.waiting.first; m != nil {
 		s.list(l)
+		if at := s.overdueAt(m); l.slots == batchSlots && at.After(now) {
+			s.setAlarm(at, now)
+		}
 		s.setAlarm(s.lastCall(m), now)
 	}
 }
@@ -51,6 +56,11 @@ func (s *Sender) dispatchAll() {
 // lastCall is when m stops waiting. A request made in the last moments would
 // only turn a message that is surely not stored into one that may be.
 func (s *Sender) lastCall(m *message) time.Time { return m.deadline.Add(-s.config.Timeout / 100) }
+
+// overdueAt is when m takes a free slot however few go with it, so that one request that hangs holds up no other.
+func (s *Sender) overdueAt(m *message) time.Time {
+	return m.deadline.Add(min(fillPatience, s.config.Timeout/10) - s.config.Timeout)
+}
 
 func (s *Sender) setAlarm(at, now time.Time) {
 	if !s.alarmAt.IsZero() && !at.Before(s.alarmAt) {
@@ -98,6 +108,7 @@ func (s *Sender) board(l *lane, now time.Time) *flight {
 			f.deadline = m.deadline
 		}
 	}
+	o.aboard += len(f.messages)
 	if first.kind != Reply { // which is as slow as the requester is
 		o.broker.flights = append(o.broker.flights, f)
 	}

@@ -46,6 +46,7 @@ func (s *Sender) fly(ctx context.Context, f *flight) line {
 	s.mu.Lock()
 	l, b := f.lane, f.outlet.broker
 	f.outlet.flying--
+	f.outlet.aboard -= len(f.messages)
 	if i := slices.Index(b.flights, f); i >= 0 {
 		b.flights = slices.Delete(b.flights, i, i+1)
 	}

@@ -48,6 +48,14 @@ type outlet struct {
 	queues int // 0 while the broker is out of the route
 	next   int // the queue whose turn it is
 	flying int
+	aboard int // messages in those flights
+}
+
+// isOpen reports whether l may start another request here. A request costs a
+// broker as much as many messages do, so as many must be waiting as are
+// under way. Otherwise they leave when a flight lands, or when they are overdue.
+func (o *outlet) isOpen(l *lane, overdue bool) bool {
+	return o.flying < l.slots && (l.slots != batchSlots || overdue || l.waiting.count >= o.aboard)
 }
 
 func (s *Sender) laneOf(m *message) *lane {
@@ -128,7 +136,7 @@ func (s *Sender) pick(l *lane, m *message, now time.Time) (*outlet, int) {
 		if c < best {
 			best, chosen = c, -1
 		}
-		if c == best && chosen < 0 && o.flying < l.slots {
+		if c == best && chosen < 0 && o.isOpen(l, !now.Before(s.overdueAt(m))) {
 			chosen = index
 		}
 	}

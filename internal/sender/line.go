@@ -1,12 +1,16 @@
 package sender
 
 // line is a list of messages that allocates nothing. A message is in one line at most.
-type line struct{ first, last *message }
+type line struct {
+	first, last *message
+	count       int
+}
 
 func (l *line) pushBack(m *message) { l.insertBefore(nil, m) }
 
 // insertBefore puts m ahead of next, or at the end if next is nil.
 func (l *line) insertBefore(next, m *message) {
+	l.count++
 	m.next = next
 	if next == nil {
 		m.prev, l.last = l.last, m
@@ -21,6 +25,7 @@ func (l *line) insertBefore(next, m *message) {
 }
 
 func (l *line) remove(m *message) {
+	l.count--
 	if m.prev == nil {
 		l.first = m.next
 	} else {

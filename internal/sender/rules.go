@@ -124,7 +124,13 @@ func checkDelay(msg *rocketmq.Message) error {
 
 // isText reports whether s survives as a property. Brokers rewrite bytes that are not UTF-8.
 func isText(s string) bool {
-	return s == "" || strings.IndexByte(s, 1) < 0 && strings.IndexByte(s, 2) < 0 && utf8.ValidString(s)
+	var bits byte // one pass is quicker than three for texts as short as these
+	for i := range len(s) {
+		if bits |= s[i]; s[i] == 1 || s[i] == 2 {
+			return false
+		}
+	}
+	return bits < utf8.RuneSelf || utf8.ValidString(s)
 }
 
 func invalid(field, format string, args ...any) error {

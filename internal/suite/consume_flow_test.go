@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 // held collects each delivery, and keeps its handler running until the latch opens.
@@ -154,6 +156,31 @@ func TestBacklogSkippingDropsOnlyChosenMessagesUntilCaughtUp(t *testing.T) {
 		}
 		if counted := r.queuesOf(c)[0].Skipped; reported != 40 || counted != 40 {
 			t.Errorf("%d skipped messages were reported and %d counted, want 40", reported, counted)
+		}
+	})
+}
+
+func TestBacklogIsReadAheadAndAShortAnswerSkipsNothing(t *testing.T) {
+	onRig(t, 1, func(t *testing.T, r *rig) {
+		sent := r.send(700)
+		overtaken := make(latch)
+		overtake := sync.OnceFunc(overtaken.open)
+		y, config := r.newTray(), r.ordered(consumer.OrderByQueue)
+		r.Tap(&config.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.PullMessage && request.Fields.Get("topic") == r.topic {
+				switch request.Fields.Get("queueOffset") {
+				case "96": // answered only once a later pull is under way, and with fewer than were expected
+					_ = overtaken.wait(t.Context())
+					request.Fields = request.Fields.With("maxMsgNums", "5")
+				case "128":
+					overtake()
+				}
+			}
+			return next(request)
+		})
+		r.start(config, y.handle)
+		if y.await(len(sent)); !slices.Equal(y.bodies(), sent) {
+			t.Errorf("got %q", y.bodies())
 		}
 	})
 }

@@ -188,7 +188,7 @@ func TestSendShutdownFinishesWhatWasAccepted(t *testing.T) {
 
 func TestSendShutdownOutOfTimeFailsEachMessageOnce(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
-		r, topic := newSendRig(t, c, producer.Config{SendMsgTimeout: time.Hour}), c.Topic(1, "broker-a")
+		r, topic := newSendRig(t, c, producer.Config{SendMsgTimeout: time.Hour, BatchMaxBytes: 400}), c.Topic(1, "broker-a")
 		r.hold(nil, nil)
 		outcomes := r.async(sendNumbered(topic, "", 50)...)
 		r.awaitAttempts(4)
@@ -197,9 +197,16 @@ func TestSendShutdownOutOfTimeFailsEachMessageOnce(t *testing.T) {
 		if err := r.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("Shutdown returned %v", err)
 		}
+		written := 0
+		for _, attempt := range r.attempts() {
+			written += len(attempt.ids)
+		}
+		if len(r.attempts()) != 4 || written == 50 {
+			t.Errorf("%d requests carried %d messages, want 4 requests and some messages left over", len(r.attempts()), written)
+		}
 		for i, result := range outcomes() {
 			want := rocketmq.OutcomeNotStored
-			if i < 4 {
+			if i < written {
 				want = rocketmq.OutcomeUnknown
 			}
 			sendFailed(t, result.Err, want, rocketmq.ErrClosed)

@@ -152,3 +152,26 @@ func TestSendResendsSinglyABatchThatIsRefusedForItsContent(t *testing.T) {
 		}
 	})
 }
+
+func TestSendIsNotHeldUpByAFullerRequestThatHangs(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, topic := c.ClientConfig(), c.Topic(1, "broker-a")
+		hanging, released := make(latch), make(latch)
+		c.Tap(&cc, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.SendBatchMessage {
+				hanging.open()
+				_ = released.wait(t.Context())
+			}
+			return next(request)
+		})
+		p, batchErr := sendProducer(t, c, producer.Config{ClientConfig: cc}), make(chan error)
+		go func() {
+			_, err := p.SendBatch(t.Context(), sendNumbered(topic, "", 10))
+			batchErr <- err
+		}()
+		<-hanging
+		sendOK(t, p, sendText(topic, "alone"))
+		released.open()
+		sendCheck(t, <-batchErr)
+	})
+}

@@ -1,0 +1,74 @@
+package consumer
+
+import (
+	"context"
+	"sync"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
+)
+
+const (
+	maxPullsAhead = 7
+
+	// largeBacklog is where draining a queue starts to be mostly garbage collection.
+	largeBacklog = 10_000
+	maxHeadroom  = 8 << 20
+)
+
+// stride is how far a pull moves. A broker caps each at about 32 messages, but
+// while that holds steady the offsets of the next pulls are known in advance.
+type stride struct {
+	messages int
+	bytes    int // in memory
+	steady   bool
+}
+
+// learnStride takes a pull that moved by some offsets. One that a filter thinned out predicts nothing.
+func (f *fetcher) learnStride(offsets int, entries []entry) {
+	f.stride = stride{messages: offsets, steady: offsets > 0 && offsets == f.stride.messages && offsets == len(entries)}
+	for i := range entries {
+		f.stride.bytes += entries[i].size
+	}
+}
+
+// pullsAhead is how many pulls may go out beside the next one, with all their messages within the limits.
+func (f *fetcher) pullsAhead() int {
+	if !f.behind || !f.stride.steady {
+		return 0
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	messages := min(f.queueLimit-f.heldLocked(), f.spanLimit-len(f.into.entries), int(min(f.maxOffset-f.request.Offset, largeBacklog)))
+	pulls := min(messages/f.stride.messages, (f.shareLocked()-f.bytes)/f.stride.bytes)
+	return min(max(pulls-1, 0), maxPullsAhead)
+}
+
+// pullAhead is a pull at an offset that the ones before it are expected to reach.
+type pullAhead struct {
+	request session.PullRequest
+	pulled  session.PullResponse
+	err     error
+	done    sync.WaitGroup
+}
+
+// readAhead starts the pulls that follow the fetcher's next. The caller must wait for each.
+func (f *fetcher) readAhead(ctx context.Context, count int) []pullAhead {
+	ahead := make([]pullAhead, count)
+	for i := range ahead {
+		a := &ahead[i]
+		a.request = f.request
+		a.request.Offset += int64((i + 1) * f.stride.messages)
+		a.done.Go(func() { a.pulled, a.err = f.session.Pull(ctx, a.request) })
+	}
+	return ahead
+}
+
+// makeHeadroomLocked spaces out garbage collections once there is a large
+// backlog. Deliveries may be kept for ever, so their memory cannot be reused, and
+// in a program with a small heap the collector would run a hundred times a second.
+// It paces itself by the live heap, to which this adds bytes that it need not scan.
+func (e *engine) makeHeadroomLocked(backlog int64) {
+	if e.headroom == nil && backlog >= largeBacklog {
+		e.headroom = make([]byte, min(e.byteLimit/4, maxHeadroom))
+	}
+}
