@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+
+	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
+	"github.com/rocketmqgo/rocketmq-go/internal/realcluster"
+)
+
+const rocketMQVersion = "5.5.1"
+
+// The clients, as the report names them.
+const (
+	ours            = "ours"
+	officialGo      = "official Go"
+	officialGoTuned = "official Go, tuned"
+	java            = "Java"
+	javaTuned       = "Java, tuned"
+	bare            = "bare socket"
+)
+
+func isPeer(client string) bool { return client != ours && client != bare }
+
+// programs are the built clients.
+type programs struct {
+	dir       string
+	classPath string
+}
+
+func buildPrograms(ctx context.Context, dir string, withJava bool) (programs, error) {
+	p := programs{dir: dir}
+	commands := [][]string{{"go", "build", "-o", dir, "./clients/..."}}
+	if withJava {
+		jars, err := realcluster.ClassPath(ctx, rocketMQVersion)
+		if err != nil {
+			return p, err
+		}
+		p.classPath = dir + string(os.PathListSeparator) + jars
+		commands = append(commands, []string{"javac", "-proc:none", "-cp", jars, "-d", dir, "clients/java/Bench.java"})
+	}
+	for _, command := range commands {
+		if out, err := exec.CommandContext(ctx, command[0], command[1:]...).CombinedOutput(); err != nil {
+			return p, fmt.Errorf("%s (run this from the benchmark's directory): %w\n%s", command[0], err, out)
+		}
+	}
+	return p, nil
+}
+
+// process is a client that is running.
+type process struct {
+	name    string
+	command *exec.Cmd
+	jobs    io.WriteCloser
+	results *json.Decoder
+}
+
+func (p programs) start(ctx context.Context, client string) (*process, error) {
+	var command []string
+	switch client {
+	case java, javaTuned:
+		command = []string{"java", "-Duser.home=" + p.dir, "-Djava.io.tmpdir=" + p.dir, "-cp", p.classPath}
+		if client == javaTuned {
+			command = append(command, "-Drocketmq.serialize.type=ROCKETMQ")
+		}
+		command = append(command, "Bench")
+	case officialGo, officialGoTuned:
+		command = []string{filepath.Join(p.dir, "official")}
+	case bare:
+		command = []string{filepath.Join(p.dir, "bare")}
+	default:
+		command = []string{filepath.Join(p.dir, "ours")}
+	}
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "HOME="+p.dir), os.Stderr
+	jobs, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	results, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	return &process{client, cmd, jobs, json.NewDecoder(results)}, cmd.Start()
+}
+
+func (p *process) run(job load.Job) (result load.Result, err error) {
+	job.Tuned = p.name == javaTuned || p.name == officialGoTuned
+	if err = json.NewEncoder(p.jobs).Encode(job); err == nil {
+		err = p.results.Decode(&result)
+	}
+	if err != nil {
+		return result, fmt.Errorf("%s has ended: %w", p.name, err)
+	}
+	return result, nil
+}
+
+var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMiB is the most memory that the process has had resident. The figure that
+// its exit gives would include ours, from before the exec.
+func (p *process) peakMiB() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+	match := highWaterMark.FindSubmatch(status)
+	if match == nil {
+		return 0, fmt.Errorf("reading the peak memory of %s, which needs Linux: %w", p.name, err)
+	}
+	kiB, err := strconv.ParseFloat(string(match[1]), 64)
+	return kiB / 1024, err
+}
+
+func (p *process) stop() {
+	p.jobs.Close()
+	_ = p.command.Wait() // its results are in
+}

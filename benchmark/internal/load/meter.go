@@ -1,0 +1,106 @@
+package load
+
+import (
+	"math"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// bucketsPerDoubling gives latencies a resolution of about 1%.
+const bucketsPerDoubling = 64
+
+// Meter measures one round. It is safe for concurrent use, and does not allocate.
+type Meter struct {
+	messages, failed, offsetSum atomic.Int64
+	latencies                   [40 * bucketsPerDoubling]atomic.Int64
+
+	began usage
+}
+
+type usage struct {
+	at            time.Time
+	cpu           time.Duration
+	allocs, bytes uint64
+}
+
+func currentUsage() usage {
+	var memory runtime.MemStats
+	var process syscall.Rusage
+	runtime.ReadMemStats(&memory)
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &process) // it fails only on a bad argument
+	return usage{time.Now(), time.Duration(process.Utime.Nano() + process.Stime.Nano()), memory.Mallocs, memory.TotalAlloc}
+}
+
+// Begin starts the clock.
+func (m *Meter) Begin() { m.began = currentUsage() }
+
+// Record counts the outcome of messages that took as long as each other.
+func (m *Meter) Record(messages int, since time.Time, err error) {
+	if err != nil {
+		m.failed.Add(int64(messages))
+		return
+	}
+	m.messages.Add(int64(messages))
+	m.latencies[int(math.Log2(float64(max(time.Since(since), 1)))*bucketsPerDoubling)].Add(int64(messages))
+}
+
+// End stops the clock.
+func (m *Meter) End() Result {
+	now := currentUsage()
+	return Result{
+		Messages: m.messages.Load(), Failed: m.failed.Load(), OffsetSum: m.offsetSum.Load(),
+		Seconds: now.at.Sub(m.began.at).Seconds(), CPUSeconds: (now.cpu - m.began.cpu).Seconds(),
+		P50: m.percentile(0.50), P99: m.percentile(0.99),
+		Allocs: float64(now.allocs - m.began.allocs), AllocBytes: float64(now.bytes - m.began.bytes),
+	}
+}
+
+func (m *Meter) percentile(share float64) float64 {
+	left := share * float64(m.messages.Load())
+	for i := range m.latencies {
+		if count := m.latencies[i].Load(); count > 0 && left <= float64(count) {
+			return math.Exp2((float64(i)+0.5)/bucketsPerDoubling) / 1e6
+		} else if count > 0 {
+			left -= float64(count)
+		}
+	}
+	return 0
+}
+
+// Drain counts the deliveries of a backlog.
+type Drain struct {
+	meter          Meter
+	job            Job
+	first          sync.Once
+	begun, drained chan struct{}
+}
+
+// NewDrain returns the counter for a job.
+func NewDrain(job Job) *Drain {
+	return &Drain{job: job, begun: make(chan struct{}), drained: make(chan struct{})}
+}
+
+// Count takes deliveries, and the sum of their queue offsets.
+func (d *Drain) Count(messages int, offsetSum int64) {
+	d.first.Do(func() { d.meter.Begin(); close(d.begun) })
+	d.meter.offsetSum.Add(offsetSum)
+	if total := d.meter.messages.Add(int64(messages)); total >= d.job.Backlog && total-int64(messages) < d.job.Backlog {
+		close(d.drained)
+	}
+}
+
+// Wait returns when the backlog is drained or the job's time is up.
+func (d *Drain) Wait() Result {
+	<-d.begun
+	select {
+	case <-d.drained:
+	case <-time.After(d.job.Duration()):
+	}
+	return d.meter.End()
+}
+
+// Duration is Seconds.
+func (j Job) Duration() time.Duration { return time.Duration(j.Seconds * float64(time.Second)) }

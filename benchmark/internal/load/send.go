@@ -1,0 +1,150 @@
+package load
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	mathrand "math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// Tag is on every message.
+const Tag = "paid"
+
+const (
+	distinctKeys = 10_000
+	bodyShifts   = 64 << 10
+)
+
+// Slot is one sender, or one async message in flight.
+type Slot struct {
+	Index     int
+	Topic     string
+	Key       string
+	Body      []byte
+	DeliverAt time.Time
+
+	// Done takes the outcome of an async send. It is the same function for all of a slot's messages.
+	Done func(error)
+
+	sent time.Time
+}
+
+// Messages makes random messages without allocating.
+type Messages struct {
+	job   Job
+	noise []byte
+	keys  []string
+}
+
+// NewMessages returns the messages of a job.
+func NewMessages(job Job) *Messages {
+	m := &Messages{job: job, noise: make([]byte, job.BodySize+bodyShifts)}
+	_, _ = rand.Read(m.noise) // it never fails
+	for i := range distinctKeys {
+		m.keys = append(m.keys, "order-"+strconv.Itoa(i))
+	}
+	return m
+}
+
+// Fill puts the next message in a slot. A timer is due in one to ten hours.
+func (m *Messages) Fill(s *Slot) {
+	n := mathrand.Int()
+	s.Topic, s.Key = m.job.Topics[n%len(m.job.Topics)], m.keys[n%distinctKeys]
+	s.Body = m.noise[n%bodyShifts:][:m.job.BodySize]
+	if s.sent = time.Now(); m.job.Kind == Timer {
+		s.DeliverAt = s.sent.Add(time.Hour + mathrand.N(9*time.Hour))
+	}
+}
+
+// Send has job.Parallel goroutines call send until the job's time is up.
+func Send(job Job, send func(*Slot) error) Result {
+	var meter Meter
+	messages := NewMessages(job)
+	meter.Begin()
+	loop(job, messages, func(s *Slot) { meter.Record(1, s.sent, send(s)) })
+	return meter.End()
+}
+
+func loop(job Job, messages *Messages, send func(*Slot)) {
+	var senders sync.WaitGroup
+	start := time.Now()
+	for i := range job.Parallel {
+		senders.Go(func() {
+			s := &Slot{Index: i}
+			for n := 0; n == 0 || s.sent.Sub(start) < job.Duration(); n++ {
+				if job.Rate > 0 {
+					time.Sleep(time.Until(start.Add(time.Duration(n*job.Parallel) * time.Second / time.Duration(job.Rate))))
+				}
+				messages.Fill(s)
+				send(s)
+			}
+		})
+	}
+	senders.Wait()
+}
+
+// SendAsync keeps job.Parallel messages in flight until the job's time is up.
+func SendAsync(job Job, send func(*Slot) error) Result {
+	var meter Meter
+	messages, free := NewMessages(job), make(chan *Slot, job.Parallel)
+	for i := range job.Parallel {
+		s := &Slot{Index: i}
+		s.Done = func(err error) {
+			meter.Record(1, s.sent, err)
+			free <- s
+		}
+		free <- s
+	}
+	meter.Begin()
+	for end, more := time.Now().Add(job.Duration()), true; more; {
+		s := <-free
+		messages.Fill(s)
+		more = s.sent.Before(end)
+		if err := send(s); err != nil {
+			s.Done(err)
+		}
+	}
+	for range job.Parallel {
+		<-free
+	}
+	return meter.End()
+}
+
+// Stopwatch times messages from their send to their handler, in one process.
+type Stopwatch struct {
+	meter Meter
+	epoch time.Time
+}
+
+// NewStopwatch returns a stopwatch for one round.
+func NewStopwatch() *Stopwatch { return &Stopwatch{epoch: time.Now()} }
+
+// Handled takes the body of a delivery.
+func (w *Stopwatch) Handled(body []byte) {
+	w.meter.Record(1, w.epoch.Add(time.Duration(binary.BigEndian.Uint64(body))), nil)
+}
+
+// SettleTime lets a new consumer take its queues before the first message.
+const SettleTime = 2 * time.Second
+
+// Run sends the job's messages with the time in their bodies, and waits for their deliveries.
+func (w *Stopwatch) Run(job Job, send func(*Slot) error) Result {
+	time.Sleep(SettleTime)
+	var sent int64
+	messages := NewMessages(job)
+	w.meter.Begin()
+	loop(job, messages, func(s *Slot) {
+		binary.BigEndian.PutUint64(s.Body, uint64(time.Since(w.epoch)))
+		if err := send(s); err != nil {
+			w.meter.Record(1, s.sent, err)
+		} else {
+			sent++
+		}
+	})
+	for limit := time.Now().Add(time.Minute); w.meter.messages.Load() < sent && time.Now().Before(limit); {
+		time.Sleep(time.Millisecond)
+	}
+	return w.meter.End()
+}
