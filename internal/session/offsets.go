@@ -99,15 +99,6 @@ func (s *Session) StoredOffsets(ctx context.Context, group string, queues []rock
 	return stored, nil
 }
 
-// Commit stores the next offset that the group will consume, and waits for the broker's word.
-func (s *Session) Commit(ctx context.Context, group string, q rocketmq.Queue, offset int64) error {
-	header := remote.UpdateOffsetHeader{
-		Group: s.Namespace.Wrap(group), Topic: s.Namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, Offset: offset,
-	}
-	_, err := s.CallMaster(ctx, q.Broker, remote.Command{Code: remote.UpdateConsumerOffset, Header: header}, nil)
-	return err
-}
-
 func (s *Session) askOffset(ctx context.Context, broker string, request remote.Command) (int64, error) {
 	addr, _, err := s.ReplicaAddr(broker, remote.MasterID)
 	if err != nil {

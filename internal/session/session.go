@@ -63,13 +63,14 @@ type Session struct {
 	Log       *slog.Logger
 	Decoder   *delivery.Decoder
 
-	owner   Owner
-	source  namesrv.Source
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
-	tasks   sync.WaitGroup
-	flights singleflight.Group
-	serving *semaphore.Weighted
+	owner        Owner
+	source       namesrv.Source
+	ctx          context.Context // ends at Close
+	cancel       context.CancelFunc
+	tasks        sync.WaitGroup
+	flights      singleflight.Group
+	offsetTables sync.Map // offsetTableKey → *offsetTable
+	serving      *semaphore.Weighted
 
 	startRefresher sync.Once
 	wakeRefresher  wakeup.Signal

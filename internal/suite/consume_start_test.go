@@ -62,6 +62,28 @@ func TestStartOffsetsOutliveAMemberThatConsumedNothing(t *testing.T) {
 	})
 }
 
+// Of two commits that both find no table for the group and topic, a real broker keeps only one.
+func TestFirstStartOffsetIsStoredAlone(t *testing.T) {
+	onRig(t, 8, func(t *testing.T, r *rig) {
+		var commits atomic.Int64
+		var firstLanded atomic.Bool
+		config := r.fromLast()
+		r.Tap(&config.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.UpdateConsumerOffset && commits.Add(1) == 1 {
+				time.Sleep(200 * time.Millisecond)
+				defer firstLanded.Store(true)
+			} else if request.Code == remote.UpdateConsumerOffset && !firstLanded.Load() {
+				t.Error("a commit raced the first one")
+			}
+			return next(request)
+		})
+		r.start(config, r.newTray().handle)
+		if stored := r.Committed(r.group, r.topic); len(stored) != 8 {
+			t.Errorf("the start offsets are %v", stored)
+		}
+	})
+}
+
 func TestConsumerStartedBeforeItsTopicMissesNothing(t *testing.T) {
 	onRig(t, 0, func(t *testing.T, r *rig) {
 		y := r.newTray()
