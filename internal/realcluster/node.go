@@ -88,6 +88,9 @@ func (n *node) signal(send func(*process) error, next state) error {
 	if s == down {
 		return fmt.Errorf("%s is down", n.name)
 	}
+	if s == next {
+		return nil
+	}
 	if err := send(p); err != nil {
 		return fmt.Errorf("%s: %w", n.name, err)
 	}
