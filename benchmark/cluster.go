@@ -26,6 +26,8 @@ type cluster struct {
 	broker string
 	prefix string // of this run's topics and groups
 	named  int
+
+	connected time.Time
 }
 
 func connect(ctx context.Context, namesrvAddr string) (*cluster, error) {
@@ -41,7 +43,7 @@ func connect(ctx context.Context, namesrvAddr string) (*cluster, error) {
 		s.Close()
 		return nil, err
 	}
-	c := &cluster{Session: s, prefix: "bench-" + rand.Text()[:6]}
+	c := &cluster{Session: s, prefix: "bench-" + rand.Text()[:6], connected: time.Now()}
 	for c.broker = range info.Brokers {
 		break
 	}
@@ -113,7 +115,12 @@ type extent struct{ messages, offsetSum int64 }
 func (c *cluster) measure(ctx context.Context, job load.Job) (e extent, err error) {
 	for behind := int64(1); behind > 0; {
 		var info remote.RuntimeInfo
-		if _, err := c.CallMaster(ctx, c.broker, remote.Command{Code: remote.GetBrokerRuntimeInfo}, &info); err != nil {
+		_, err := c.CallMaster(ctx, c.broker, remote.Command{Code: remote.GetBrokerRuntimeInfo}, &info)
+		// A broker fails this request until it has sampled its rates once.
+		if session.CodeOf(err) == remote.SystemError && time.Since(c.connected) < 10*time.Second && backoff.Sleep(ctx, 200*time.Millisecond) {
+			continue
+		}
+		if err != nil {
 			return e, err
 		}
 		bytes, _ := strconv.ParseInt(info.Table["dispatchBehindBytes"], 10, 64)
