@@ -124,7 +124,11 @@ func (f *File) Load(context.Context) (map[rocketmq.Queue]int64, error) {
 		if o.Topic == "" || o.Broker == "" || o.Queue == nil || o.Offset == nil || *o.Offset < 0 {
 			return nil, f.corrupt("entry %d needs a topic, a broker, a queue and an offset of 0 or more", i+1)
 		}
-		offsets[rocketmq.Queue{Topic: o.Topic, Broker: o.Broker, ID: *o.Queue}] = *o.Offset
+		q := rocketmq.Queue{Topic: o.Topic, Broker: o.Broker, ID: *o.Queue}
+		if _, repeated := offsets[q]; repeated {
+			return nil, f.corrupt("entry %d is the second for %s", i+1, q)
+		}
+		offsets[q] = *o.Offset
 	}
 	return offsets, nil
 }

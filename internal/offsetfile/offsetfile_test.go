@@ -109,3 +109,30 @@ func TestOpenFreeKeepsLiveMembersAndClustersApart(t *testing.T) {
 		t.Errorf("the restarted member got %v", got)
 	}
 }
+
+// FuzzLoad holds that a file is refused for a named cause, or gives one offset
+// for each of its entries and survives being saved.
+func FuzzLoad(f *testing.F) {
+	f.Add(version1)
+	f.Add(strings.Replace(version1, `"queue": 1`, `"queue": 0`, 1))
+	file := must(Open(filepath.Join(f.TempDir(), "offsets.json"), owner))
+	defer file.Close()
+	f.Fuzz(func(t *testing.T, content string) {
+		if err := os.WriteFile(file.path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		got, err := file.Load(t.Context())
+		if errors.Is(err, rocketmq.ErrCorrupt) || errors.Is(err, rocketmq.ErrInvalid) {
+			return
+		}
+		if err != nil || len(got) != len(must(file.read()).Offsets) {
+			t.Fatalf("loaded %v, %v", got, err)
+		}
+		if err := file.Save(t.Context(), got); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := file.Load(t.Context()); err != nil || !maps.Equal(again, got) {
+			t.Fatalf("saved %v and loaded %v, %v", got, again, err)
+		}
+	})
+}
