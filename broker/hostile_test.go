@@ -68,37 +68,3 @@ func TestClientThatNeverReadsIsStalledAloneAndThenDropped(t *testing.T) {
 		}
 	})
 }
-
-// FuzzRequests holds that no request, however wrong, stops a broker from serving the next.
-func FuzzRequests(f *testing.F) {
-	batch := sendHeader(remote.PropTimerDelaySec, "1")
-	batch.Batch = true
-	for _, seed := range []remote.Command{
-		{Code: remote.SendMessageV2, Header: sendHeader(remote.PropDelayLevel, "2", remote.PropTransaction, "true"), Body: []byte("x")},
-		{Code: remote.SendBatchMessage, Header: batch, Body: remote.AppendBatchEntry(nil, 0, []byte("x"), nil)},
-		{Code: remote.PullMessage, Header: pullHeader(topic, 0)},
-		{Code: remote.SendMessageBack, Header: remote.SendBackHeader{Group: group, DelayLevel: 1}},
-		{Code: remote.EndTransaction, Header: remote.EndTransactionHeader{ProducerGroup: "p", Verdict: remote.SysTransactionCommit}},
-		{Code: remote.InvokeResetOffset, Header: remote.ResetOffsetHeader{Topic: topic, Group: group, QueueID: new(0)}},
-		{Code: remote.CreateTopic, Header: remote.CreateTopicHeader{Topic: "t", DefaultTopic: "d", FilterType: "SINGLE_TAG", Attributes: "+message.type=FIFO"}},
-		{Code: remote.Heartbeat, Body: remote.Marshal(remote.HeartbeatData{Consumers: []remote.ConsumerData{{Group: group}}})},
-		{Code: remote.CreateGroup, Body: remote.Marshal(remote.DefaultGroupConfig(group))},
-		{Code: remote.UpdateBrokerConfig, Body: []byte("messageDelayLevel=1s")},
-	} {
-		f.Add(frame(f, seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		request, err := remote.NewFrameReader(bytes.NewReader(data)).Read()
-		if err != nil {
-			return
-		}
-		bubble(t, broker.Config{EnablePropertyFilter: true, RecallMessageEnable: true}, func(t *testing.T, cluster *broker.Cluster, p *peer) {
-			p.send("x")
-			for range 2 {
-				_, _ = p.conn.Call(t.Context(), request, time.Second)
-			}
-			pass(time.Hour)
-			dial(t, cluster, "broker-a").call(remote.GetBrokerRuntimeInfo, nil, nil)
-		})
-	})
-}

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"compress/gzip"
 	"container/heap"
 	"encoding/gob"
 	"fmt"
@@ -89,11 +91,9 @@ func (s *Snapshot) Equal(other *Snapshot) bool { return reflect.DeepEqual(s, oth
 
 // Encode writes s for [DecodeSnapshot].
 func (s *Snapshot) Encode(w io.Writer) error {
-	encoder := gob.NewEncoder(w)
-	if err := encoder.Encode(snapshotFormat); err != nil {
-		return err
-	}
-	err := encoder.Encode(s.masters)
+	checked, _ := gzip.NewWriterLevel(w, gzip.NoCompression) // for its checksum; the level is valid
+	encoder := gob.NewEncoder(checked)
+	err := cmp.Or(encoder.Encode(snapshotFormat), encoder.Encode(s.masters))
 	for _, m := range s.masters {
 		for _, record := range m.log {
 			if err == nil {
@@ -101,23 +101,27 @@ func (s *Snapshot) Encode(w io.Writer) error {
 			}
 		}
 	}
-	return err
+	return cmp.Or(err, checked.Close())
 }
 
-// DecodeSnapshot reads what [Snapshot.Encode] wrote.
+// DecodeSnapshot reads what [Snapshot.Encode] wrote, and refuses it if any of its content has changed.
 func DecodeSnapshot(r io.Reader) (*Snapshot, error) {
-	decoder, s := gob.NewDecoder(r), &Snapshot{}
+	checked, err := gzip.NewReader(r)
+	decoder, s := gob.NewDecoder(checked), &Snapshot{}
 	var format string
-	if err := decoder.Decode(&format); err != nil || format != snapshotFormat {
+	if err != nil || decoder.Decode(&format) != nil || format != snapshotFormat {
 		return nil, fmt.Errorf("it is not in the format %q", snapshotFormat)
 	}
-	err := decoder.Decode(&s.masters)
+	err = decoder.Decode(&s.masters)
 	for i := range s.masters {
 		for m := &s.masters[i]; err == nil && len(m.log) < m.Records; {
 			var record []byte
 			err = decoder.Decode(&record)
 			m.log = append(m.log, record)
 		}
+	}
+	if err == nil {
+		_, err = io.Copy(io.Discard, checked) // the checksum is at the end
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
