@@ -8,6 +8,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// tagSeparator has spaces, which keep it apart from a "|" at the end of a tag.
+const tagSeparator = " || "
+
 // Filter chooses among a topic's messages. The zero Filter takes them all.
 type Filter struct {
 	tags  []string // sorted; none means all
@@ -20,7 +23,7 @@ type Filter struct {
 // An argument may also be an expression as Java takes it: "a || b", or "*".
 func Tags(tags ...string) Filter {
 	var f Filter
-	expression := strings.TrimSpace(strings.Join(tags, "||"))
+	expression := strings.TrimSpace(strings.Join(tags, tagSeparator))
 	for tag := range strings.SplitSeq(expression, "||") {
 		if tag = strings.TrimSpace(tag); tag == "*" {
 			return Filter{}
@@ -48,13 +51,16 @@ func (f Filter) String() string {
 	case f.takesAll():
 		return "*"
 	default:
-		return strings.Join(f.tags, "||")
+		return strings.Join(f.tags, tagSeparator)
 	}
 }
 
 func (f Filter) check() error {
 	if f.isSQL {
 		return require("Filter", f.sql != "", "the SQL92 expression is empty")
+	}
+	if slices.ContainsFunc(f.tags, func(tag string) bool { return tag[0] < ' ' || tag[len(tag)-1] < ' ' }) {
+		return require("Filter", false, "a tag starts or ends with a control character, which brokers cut off")
 	}
 	return require("Filter", !f.blank, "it has separators but no tag")
 }
