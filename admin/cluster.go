@@ -80,10 +80,12 @@ func (a *Admin) describeNode(ctx context.Context, n node) (Node, error) {
 	if err := a.ask(ctx, n, remote.GetBrokerRuntimeInfo, nil, &info); err != nil {
 		return Node{}, err
 	}
-	// The keys vary with the release and the store. One that is missing reads as 0.
+	// The keys vary with the release and the store. One that is missing, or is no figure, reads as 0.
 	number := func(key string) float64 {
-		value, _ := strconv.ParseFloat(info.Table[key], 64)
-		return value
+		if value, _ := strconv.ParseFloat(info.Table[key], 64); 0 <= value && value < 1<<63 {
+			return value
+		}
+		return 0
 	}
 	described := Node{
 		Up:               true,
@@ -92,7 +94,7 @@ func (a *Admin) describeNode(ctx context.Context, n node) (Node, error) {
 		StoredSinceStart: int64(number("msgPutTotalTodayNow")),
 		ServedSinceStart: int64(number("msgGetTotalTodayNow")),
 		OldestMessage:    knownTime(int64(number("earliestMessageTimeStamp"))),
-		DiskUsed:         max(number("commitLogDiskRatio"), 0),
+		DiskUsed:         min(number("commitLogDiskRatio"), 1),
 	}
 	var err error
 	if described.ProduceTPS, err = a.rate(ctx, n, counter{Name: "BROKER_PUT_NUMS", Key: n.cluster}); err != nil {

@@ -74,7 +74,8 @@ func (a *Admin) queue(q remote.MessageQueue) rocketmq.Queue {
 
 // knownTime leaves as unknown what brokers write for a message that has expired or never was: 0 or -1.
 func knownTime(millis int64) time.Time {
-	if millis <= 0 {
+	const year9000 = 221_845_392_000_000 // JSON has no times far beyond it
+	if millis <= 0 || millis >= year9000 {
 		return time.Time{}
 	}
 	return time.UnixMilli(millis)
