@@ -86,6 +86,8 @@ func TestAnOperatorFindsAMessageResendsItAndResetsItsGroup(t *testing.T) {
 		})
 		b.click(link)
 		b.click("button.resend")
+		b.want("h1", "Resend to "+group)
+		b.click("#confirm button")
 		c.Eventually("the resent message", func() bool { return attempts.Load() == 2 })
 		must(t, member.Shutdown(ctx))
 

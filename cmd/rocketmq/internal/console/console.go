@@ -81,6 +81,7 @@ func (c *Console) routes() http.Handler {
 	mux.Handle("GET /messages", page("messages", c.messages))
 	mux.Handle("GET /messages/show", page("message", c.message))
 	mux.Handle("GET /dead-letters", page("dead-letters", c.deadLetters))
+	mux.Handle("GET /dead-letters/resend", page("resend", c.previewResend))
 	mux.Handle("POST /groups/create", action(c.createGroup))
 	mux.Handle("POST /groups/reset", action(c.reset))
 	mux.Handle("POST /dead-letters/resend", action(c.resend))

@@ -180,10 +180,26 @@ func (c *Console) deadLetterTopics(ctx context.Context) ([]admin.Topic, error) {
 	return topics, err
 }
 
-func (c *Console) resend(ctx context.Context, f form) (string, error) {
+func (c *Console) deadLetter(ctx context.Context, f form) (*admin.Message, error) {
 	copies, err := c.admin.FindByID(ctx, admin.DeadLetterTopic(f.Get("group")), f.Get("id"))
-	if len(copies) > 0 {
-		_, err = c.admin.Resend(ctx, copies[len(copies)-1])
+	if len(copies) == 0 {
+		return nil, err
+	}
+	return copies[len(copies)-1], nil
+}
+
+func (c *Console) previewResend(ctx context.Context, f form) (any, error) {
+	letter, err := c.deadLetter(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return messageRow{letter, human.Preview(letter.Body, previewLength)}, nil
+}
+
+func (c *Console) resend(ctx context.Context, f form) (string, error) {
+	letter, err := c.deadLetter(ctx, f)
+	if err == nil {
+		_, err = c.admin.Resend(ctx, letter)
 	}
 	return link("/dead-letters", "group", f.Get("group"), "resent", "1"), err
 }
