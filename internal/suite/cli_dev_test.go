@@ -1,10 +1,13 @@
 package suite_test
 
 import (
+	"errors"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -78,4 +81,26 @@ func TestCommandDevKeepsItsClusterInADirectory(t *testing.T) {
 	}
 	_, stderr = sh.exits(1, "dev", "--port=0", "--dir", dir)
 	sh.shows(stderr, "cluster.snapshot", "damaged")
+}
+
+func TestCommandDevSavesWhenItsTerminalClosesAndFailsIfItCannot(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // or under nohup the command would inherit "ignore"
+	defer signal.Reset(syscall.SIGHUP)
+	dev, sh := shell{t: t}.dev("--dir", dir)
+	sh.run("send", "orders", "kept")
+	if err := errors.Join(dev.cmd.Process.Signal(syscall.SIGHUP), dev.cmd.Process.Signal(syscall.SIGHUP), dev.cmd.Wait()); err != nil {
+		t.Fatal(err)
+	}
+
+	if err := os.Mkdir(filepath.Join(dir, "cluster.snapshot.new"), 0o700); err != nil { // in the way of every save
+		t.Fatal(err)
+	}
+	dev, sh = sh.dev("--dir", dir)
+	sh.shows(sh.run("consume", "orders", "--from=first", "-c1"), "kept")
+	sh.run("send", "orders", "lost")
+	if err := errors.Join(dev.cmd.Process.Signal(os.Interrupt), dev.cmd.Wait()); dev.cmd.ProcessState.ExitCode() != 1 {
+		t.Errorf("after a failed save: %v", err)
+	}
 }

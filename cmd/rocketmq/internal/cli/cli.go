@@ -35,6 +35,7 @@ answered, 5 access denied, 6 not confirmed, 130 interrupted.`
 var (
 	errUnconfirmed = errors.New("nothing was changed")
 	errNoMatch     = errors.New("no message found")
+	errUnsaved     = errors.New("the cluster's latest changes may be lost")
 )
 
 // app is one run of the program.
@@ -85,6 +86,8 @@ func exitCode(ctx context.Context, err error) int {
 	is := func(target error) bool { return errors.Is(err, target) }
 	_, misused := errors.AsType[usageError](err)
 	switch {
+	case is(errUnsaved):
+		return exitFailed
 	case ctx.Err() != nil:
 		return exitInterrupted
 	case is(admin.ErrPartial):

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -82,7 +83,11 @@ func (a *app) dev(ctx context.Context, o devOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, cluster.Close()) }()
+	defer func() {
+		if closeErr := cluster.Close(); closeErr != nil {
+			err = errors.Join(err, fmt.Errorf("%w: %w", errUnsaved, closeErr))
+		}
+	}()
 
 	cc := cluster.ClientConfig()
 	cc.Namespace, cc.RequestTimeout, cc.Logger = a.setting("namespace"), a.timeout, a.logger()
