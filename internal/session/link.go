@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -28,8 +30,9 @@ type link struct {
 	*remote.Conn
 	addr        string
 	opened      time.Time
-	peerVersion atomic.Int32 // 0 until the peer has answered
-	joined      atomic.Bool  // the peer has accepted a heartbeat
+	peerVersion atomic.Int32        // 0 until the peer has answered
+	joined      atomic.Bool         // the peer has accepted a heartbeat
+	memberTurn  *semaphore.Weighted // held while a heartbeat or a leave is under way
 	retire      wakeup.Signal
 }
 
@@ -74,7 +77,7 @@ func (s *Session) open(ctx context.Context, addr string) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{addr: addr, opened: time.Now(), retire: wakeup.New()}
+	l := &link{addr: addr, opened: time.Now(), memberTurn: semaphore.NewWeighted(1), retire: wakeup.New()}
 	l.Conn = remote.NewConn(socket, remote.ConnConfig{
 		Language: remote.LanguageGo,
 		Version:  remote.ClientVersion,

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -20,6 +21,7 @@ type membership struct {
 	leave   remote.UnregisterHeader
 	body    []byte
 	keepers map[string]*keeper // by address
+	told    map[string]bool    // the addresses that were sent a heartbeat
 	running sync.WaitGroup
 }
 
@@ -51,7 +53,7 @@ func (s *Session) join(data remote.HeartbeatData, leave remote.UnregisterHeader)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.membership == nil {
-		s.membership = &membership{leave: leave, keepers: map[string]*keeper{}}
+		s.membership = &membership{leave: leave, keepers: map[string]*keeper{}, told: map[string]bool{}}
 	}
 	s.membership.body = remote.Marshal(data)
 	for _, k := range s.membership.keepers {
@@ -149,28 +151,55 @@ func (s *Session) EnsureJoined(ctx context.Context, broker string) error {
 	return s.Heartbeat(ctx, addr)
 }
 
+// heartbeat sends one heartbeat at a time on a connection. A broker runs them on
+// many threads, and the one that creates a group's retry topic is slow: a second
+// one would overtake it, and then be undone by it.
 func (s *Session) heartbeat(ctx context.Context, addr string) (*link, error) {
 	request := remote.Command{Code: remote.Heartbeat}
 	l, timeout, err := s.prepare(ctx, addr, &request, s.Config.RequestTimeout)
 	if err != nil {
 		return nil, err
 	}
-	s.mu.RLock()
-	if s.membership != nil {
-		request.Body = s.membership.body
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := l.memberTurn.Acquire(ctx, 1); err != nil {
+		return nil, transportError(addr, fmt.Errorf("%w: %w", remote.ErrNotSent, err))
 	}
-	s.mu.RUnlock()
-	if request.Body == nil {
+
+	// The broker goes on when the caller gives up, so the turn lasts until it answers.
+	outcome := make(chan error, 1)
+	s.mu.Lock()
+	m := s.membership
+	if m != nil {
+		request.Body, m.told[addr] = m.body, true
+	}
+	sent := m != nil && s.goLocked(func(ctx context.Context) {
+		defer l.memberTurn.Release(1)
+		outcome <- s.beat(ctx, l, request)
+	})
+	s.mu.Unlock()
+	if !sent {
+		l.memberTurn.Release(1)
 		return nil, rocketmq.ErrClosed
 	}
-	response, err := s.exchangeOn(ctx, l, request, timeout)
-	if err == nil && response.Code != remote.Success {
-		err = Refusal(addr, response)
+	select {
+	case err := <-outcome:
+		return l, err
+	case <-ctx.Done():
+		return nil, transportError(addr, ctx.Err())
 	}
-	if err == nil {
-		l.joined.Store(true)
+}
+
+func (s *Session) beat(ctx context.Context, l *link, request remote.Command) error {
+	response, err := s.exchangeOn(ctx, l, request, s.Config.RequestTimeout)
+	if err != nil {
+		return err
 	}
-	return l, err
+	if response.Code != remote.Success {
+		return Refusal(l.addr, response)
+	}
+	l.joined.Store(true)
+	return nil
 }
 
 // Leave ends the membership on every broker. Where that fails it drops the
@@ -192,12 +221,10 @@ func (s *Session) Leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	var leaving sync.WaitGroup
-	for addr, k := range m.keepers {
+	for addr := range m.told {
 		if l := s.liveLink(addr); l != nil {
-			header := m.leave
-			header.Broker = k.broker
 			leaving.Go(func() {
-				if _, err := s.Call(ctx, addr, remote.Command{Code: remote.UnregisterClient, Header: header}, nil); err != nil {
+				if err := s.unregister(ctx, l, m.leave); err != nil {
 					// Every request on the connection gets the cause. With err, one that
 					// the broker has run would pass for refused, or for never sent.
 					l.Abort(rocketmq.ErrClosed)
@@ -206,4 +233,16 @@ func (s *Session) Leave(ctx context.Context) {
 		}
 	}
 	leaving.Wait()
+}
+
+// unregister waits for a heartbeat that is under way. Run late, it would list us
+// again, even on a closed connection, and our share would go unread for two minutes.
+func (s *Session) unregister(ctx context.Context, l *link, header remote.UnregisterHeader) error {
+	if err := l.memberTurn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer l.memberTurn.Release(1)
+	header.Broker = s.brokerAt(l.addr)
+	_, err := s.Call(ctx, l.addr, remote.Command{Code: remote.UnregisterClient, Header: header}, nil)
+	return err
 }
