@@ -3,6 +3,7 @@ package broker_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,8 +27,14 @@ func TestHeldPullWakesForAMatchAndDelaysNoOtherReply(t *testing.T) {
 		h, start := pullHeader(topic, 0), time.Now()
 		h.SysFlag, h.SuspendMillis, h.Expression = h.SysFlag|remote.PullSuspend, 15_000, "Aa || 已支付"
 		p.expect(remote.PullNotFound, remote.PullMessage, h, nil)
-		time.AfterFunc(time.Second, func() { p.send("other tag", remote.PropTags, "x") })
-		time.AfterFunc(2*time.Second, func() { p.send("same hash", remote.PropTags, "BB") })
+		var sender sync.WaitGroup
+		defer sender.Wait() // the pull may be answered before the send that woke it
+		sender.Go(func() {
+			time.Sleep(time.Second)
+			p.send("other tag", remote.PropTags, "x")
+			time.Sleep(time.Second)
+			p.send("same hash", remote.PropTags, "BB")
+		})
 		p.wantBodies(h, "same hash")
 		equal(t, "wait", time.Since(start), 17*time.Second)
 	})
