@@ -47,7 +47,27 @@ func newRig(t testing.TB, c *testcluster.Cluster, queues int, brokers ...string)
 	r.producer, err = producer.New(producer.Config{ClientConfig: c.ClientConfig()})
 	r.must(err)
 	t.Cleanup(func() { _ = r.producer.Shutdown(context.Background()) })
+	onFailure(t, func() string {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return fmt.Sprintf("events of %s on %s: %.4000s", r.group, r.topic, fmt.Sprintf("%+v", r.events))
+	})
 	return r
+}
+
+// onFailure adds a description to the output of a test that has failed. It runs before the earlier cleanups.
+func onFailure(t testing.TB, describe func() string) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(describe())
+		}
+	})
+}
+
+// adopt shuts a consumer down with the test.
+func (r *rig) adopt(c anyConsumer) {
+	r.t.Cleanup(func() { _ = shutDownWithin(c, time.Second) })
+	onFailure(r.t, func() string { return fmt.Sprintf("consumer: %+v", c.Snapshot()) })
 }
 
 // onRig runs a test on the shared cluster, with a topic of that many queues.
@@ -145,7 +165,7 @@ func (r *rig) newPush(config consumer.PushConfig) *consumer.Push {
 	r.t.Helper()
 	c, err := consumer.NewPush(config)
 	r.must(err)
-	r.t.Cleanup(func() { _ = shutDownWithin(c, time.Second) })
+	r.adopt(c)
 	return c
 }
 
@@ -174,7 +194,7 @@ func (r *rig) newPull(config consumer.PullConfig) *consumer.Pull {
 	r.t.Helper()
 	c, err := consumer.NewPull(config)
 	r.must(err)
-	r.t.Cleanup(func() { _ = shutDownWithin(c, time.Second) })
+	r.adopt(c)
 	return c
 }
 
@@ -313,7 +333,13 @@ type tray struct {
 	got []*rocketmq.Delivery
 }
 
-func (r *rig) newTray() *tray { return &tray{rig: r} }
+func (r *rig) newTray() *tray {
+	y := &tray{rig: r}
+	onFailure(r.t, func() string {
+		return fmt.Sprintf("a tray has %d deliveries: %.2000s", y.count(), fmt.Sprintf("%.20q", y.bodies()))
+	})
+	return y
+}
 
 func (y *tray) handle(_ context.Context, d *rocketmq.Delivery) error {
 	y.add(d)

@@ -57,6 +57,13 @@ func newSendRig(t *testing.T, c *testcluster.Cluster, config producer.Config) *s
 	}
 	c.Tap(&config.ClientConfig, r.tap)
 	r.Producer = sendProducer(t, c, config)
+	onFailure(t, func() string {
+		var requests []string
+		for _, a := range r.attempts() {
+			requests = append(requests, fmt.Sprintf("%s/%d %.20q", a.node, a.QueueID, a.bodies))
+		}
+		return fmt.Sprintf("%d send requests: %.2000s", len(requests), strings.Join(requests, ", "))
+	})
 	return r
 }
 
