@@ -130,8 +130,9 @@ const (
 	EventUndecodable EventKind = "message does not decode"
 	// EventDeadLettered: a message went to the group's dead-letter queue.
 	EventDeadLettered EventKind = "message dead-lettered"
-	// EventDropped: a broadcasting consumer gave up on a message.
-	EventDropped EventKind = "broadcast message dropped"
+	// EventDropped: a broadcasting consumer gave up on a message, or one that
+	// does not decode could not be dead-lettered, as its broker no longer has it.
+	EventDropped EventKind = "message dropped"
 	// EventBacklogSkipped: Count messages were skipped to catch up.
 	EventBacklogSkipped EventKind = "backlog skipped"
 	// EventTraceDropped: package msgtrace lost Count trace records. No message is affected.

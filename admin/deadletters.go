@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
@@ -19,13 +18,11 @@ func DeadLetterTopic(group string) string { return names.DeadLetter(group) }
 
 // DeadLetterGroup returns the group whose dead letters a topic keeps, if it is such a topic.
 func DeadLetterGroup(topic string) (group string, ok bool) {
-	if !isDeadLetter(topic) {
+	if !names.IsDeadLetter(topic) {
 		return "", false
 	}
 	return topic[len(names.DeadLetterPrefix):], true
 }
-
-func isDeadLetter(topic string) bool { return strings.HasPrefix(topic, names.DeadLetterPrefix) }
 
 // DeadLetters is [Admin.Browse] for a group's dead letters.
 func (a *Admin) DeadLetters(ctx context.Context, group string, span Span) iter.Seq2[*Message, error] {

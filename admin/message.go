@@ -33,7 +33,7 @@ func sentTo(r *remote.Record) string {
 	if names.IsSystem(topic) {
 		topic = cmp.Or(r.Properties.Get(remote.PropRealTopic), topic)
 	}
-	if names.IsRetry(topic) || isDeadLetter(topic) {
+	if names.IsRetry(topic) || names.IsDeadLetter(topic) {
 		topic = cmp.Or(r.Properties.Get(remote.PropRetryTopic), topic)
 	}
 	return topic

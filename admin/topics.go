@@ -69,7 +69,7 @@ func (a *Admin) Topics(ctx context.Context) ([]Topic, error) {
 		r.collect(func() {
 			for _, name := range a.ours(sortedKeys(configs)) {
 				config := configs[a.namespace.Wrap(name)]
-				if all.ownTopic(config.Name) || names.IsRetry(name) || isDeadLetter(name) {
+				if all.ownTopic(config.Name) || names.IsRetry(name) || names.IsDeadLetter(name) {
 					continue
 				}
 				if topics[name] == nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -58,21 +57,35 @@ func (p *pool) failLocked(o *owner, e *entry, err error) {
 	if chosen, ok := errors.AsType[*verdict](err); ok {
 		next.delay, next.deadLetter = chosen.delay, chosen.deadLetter
 	}
+	if e.retry == nil && o.readsDeadLetters() {
+		e.failures = 0 // the stored count is of the attempts that made it a dead letter
+	}
 	next.deadLetter = next.deadLetter || e.failures >= p.config.MaxReconsumeTimes
 	o.retryErr = err
-	if next.deadLetter || !o.ordered() && !o.broadcasting() {
-		o.window.move(e, sendingBack)
-		o.giveUpLocked(e, &next)
+	if !next.deadLetter && o.retriesInPlace() {
+		p.retryInPlaceLocked(o, e, next.delay)
 		return
 	}
+	o.window.move(e, sendingBack)
+	o.giveUpLocked(e, &next)
+}
 
+func (o *owner) readsDeadLetters() bool { return names.IsDeadLetter(o.queue.Topic) }
+
+// retriesInPlace holds for a dead letter because its copy in the retry topic
+// would keep the old count, and name the topic that it first had.
+func (o *owner) retriesInPlace() bool { return o.ordered() || o.broadcasting() || o.readsDeadLetters() }
+
+// retryInPlaceLocked starts a message again from memory, after the chosen delay if there is one.
+func (p *pool) retryInPlaceLocked(o *owner, e *entry, chosen time.Duration) {
 	delay := p.config.SuspendCurrentQueueTime
 	if !o.ordered() {
 		delay <<= min(e.failures, maxLocalDoublings)
+		e.delivery = e.delivery.Clone() // the handler may keep the one that it got
 	}
 	e.failures++
 	o.window.suspend(e)
-	e.retry = time.AfterFunc(cmp.Or(next.delay, delay), func() {
+	e.retry = time.AfterFunc(cmp.Or(chosen, delay), func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		if e.window == o.window && !o.impatient {
@@ -108,7 +121,7 @@ func (s subscriptions) forRetry(topic string) *subscription {
 	if sub := s[topic]; sub != nil {
 		return sub
 	}
-	deadLetters := keep(s.topics(), func(t string) bool { return strings.HasPrefix(t, names.DeadLetterPrefix) })
+	deadLetters := keep(s.topics(), names.IsDeadLetter)
 	if len(deadLetters) == 1 {
 		return s[deadLetters[0]]
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -21,40 +22,60 @@ const (
 
 var errNoRetryRoute = errors.New("the route of the group's retry topic does not list the broker yet")
 
+// fate is what became of a message that was given up.
+type fate int
+
+const (
+	unsettled fate = iota // the queue is no longer ours
+	sentForRetry
+	deadLettered
+	dropped
+	refused // the broker has the message, but will not take it back
+)
+
 // giveUpLocked passes a message on, and settles it only once that has worked.
 // It does so away from the workers, which a dead broker must not hold up.
 func (o *owner) giveUpLocked(e *entry, next *verdict) {
 	if o.tending.Err() != nil {
 		return
 	}
+	held := e.delivery
 	o.helpers.Go(func() {
-		event := rocketmq.Event{Kind: rocketmq.EventDropped, Queue: o.queue, Offset: e.offset, MsgID: e.id, Count: 1, Err: next.cause}
+		outcome := dropped
 		if !o.broadcasting() {
-			if event.Kind = rocketmq.EventDeadLettered; !o.sendBack(e, next) {
-				return
-			}
+			outcome = o.sendBack(e, held, next)
 		}
-		if next.deadLetter {
+		event := rocketmq.Event{Kind: rocketmq.EventDropped, Queue: o.queue, Offset: e.offset, MsgID: e.id, Count: 1, Err: next.cause}
+		switch outcome {
+		case unsettled:
+			return
+		case deadLettered:
+			event.Kind = rocketmq.EventDeadLettered
+			o.session.Report(event)
+		case dropped:
 			o.session.Report(event)
 		}
 		o.locked(func() {
-			if e.window == o.window {
-				o.sendBackFailed = false
+			if e.window != o.window {
+				return
+			}
+			if o.sendBackFailed = false; outcome == refused {
+				o.sink.(*pool).retryInPlaceLocked(o, e, next.delay) // a pull consumer asks for no retries
+				o.advanceLocked()
+			} else {
 				o.settleLocked(e)
 			}
 		})
 	})
 }
 
-// sendBack repeats request 36 until it succeeds or the queue is no longer ours.
-// The other clients fall back on a plain send to the retry topic, which
-// RocketMQ 5 dead-letters whenever the group holds a lock.
-func (o *owner) sendBack(e *entry, next *verdict) bool {
+// sendBack repeats offer until it has an outcome or the queue is no longer ours.
+func (o *owner) sendBack(e *entry, held *rocketmq.Delivery, next *verdict) fate {
 	select {
 	case o.sendBackTurns <- struct{}{}:
 		defer func() { <-o.sendBackTurns }()
 	case <-o.tending.Done():
-		return false
+		return unsettled
 	}
 	// We count the attempts ourselves, so the broker's own limit must not cut in.
 	header := remote.SendBackHeader{
@@ -66,15 +87,15 @@ func (o *owner) sendBack(e *entry, next *verdict) bool {
 	}
 	pace := backoff.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}
 	for start := time.Now(); ; {
-		err := o.checkRetryQueue(start)
+		outcome, err := unsettled, o.checkRetryQueue(start)
 		if err == nil {
-			err = o.session.SendBack(o.tending, o.queue.Broker, header)
+			outcome, err = o.offer(header, held)
 		}
-		if err == nil {
-			return true
-		}
-		if !errors.Is(err, errNoRetryRoute) {
+		if err != nil && !errors.Is(err, errNoRetryRoute) {
 			o.reportFailure("sending failed messages back", err)
+		}
+		if outcome != unsettled {
+			return outcome
 		}
 		current := false
 		o.locked(func() {
@@ -84,9 +105,60 @@ func (o *owner) sendBack(e *entry, next *verdict) bool {
 			}
 		})
 		if !current || !pace.Wait(o.tending) {
-			return false
+			return unsettled
 		}
 	}
+}
+
+// offer has the broker copy the message. The other clients send their own copy
+// after any failure of that, which RocketMQ 5 dead-letters whenever the group
+// holds a lock. We do so only for a dead letter, or if ours is the last copy.
+func (o *owner) offer(header remote.SendBackHeader, held *rocketmq.Delivery) (fate, error) {
+	broker, deadLetter := o.queue.Broker, header.DelayLevel == deadLetterLevel
+	err := o.session.SendBack(o.tending, broker, header)
+	gone := remarked(err, "look message by offset failed")
+	closed := remarked(err, "sending message is forbidden")
+	unfit := remarked(err, "MESSAGE_ILLEGAL") || remarked(err, "PROPERTIES_SIZE_EXCEEDED")
+	switch {
+	case (closed || unfit) && !deadLetter:
+		return refused, err
+	case gone && len(held.Body) == 0:
+		return dropped, err
+	case (gone || closed || unfit) && len(held.Body) > 0:
+		if closed {
+			broker = o.otherWritableBroker()
+		}
+		var locked bool
+		o.locked(func() { locked = o.lock.asked })
+		deadLetter, err = o.session.Resend(o.tending, broker, header, held, locked)
+	}
+	switch {
+	case err != nil:
+		return unsettled, err
+	case deadLetter:
+		return deadLettered, nil
+	default:
+		return sentForRetry, nil
+	}
+}
+
+// remarked tells apart the refusals that share a code.
+func remarked(err error, text string) bool {
+	refusal, ok := errors.AsType[*rocketmq.BrokerError](err)
+	return ok && strings.Contains(refusal.Remark, text)
+}
+
+// otherWritableBroker stands in for a broker that is being drained. Without
+// another it returns that one, which still takes a plain send.
+func (o *owner) otherWritableBroker() string {
+	if r := o.session.CachedRoute(o.retryTopic()); r != nil {
+		for _, q := range r.Publish {
+			if q.Broker != o.queue.Broker {
+				return q.Broker
+			}
+		}
+	}
+	return o.queue.Broker
 }
 
 // checkRetryQueue guards against a group whose retryQueueNums is 0. Its broker

@@ -39,6 +39,9 @@ func DeadLetter(group string) string { return DeadLetterPrefix + group }
 // IsRetry reports whether topic is some group's retry topic.
 func IsRetry(topic string) bool { return strings.HasPrefix(topic, RetryPrefix) }
 
+// IsDeadLetter reports whether topic is some group's dead-letter topic.
+func IsDeadLetter(topic string) bool { return strings.HasPrefix(topic, DeadLetterPrefix) }
+
 // SendForbidden reports whether only brokers may write to topic.
 func SendForbidden(topic string) bool {
 	switch topic {
