@@ -45,11 +45,11 @@ func (o *owner) commit(ctx context.Context) error {
 		return ctx.Err()
 	}
 	o.mu.Lock()
-	if o.window == nil || !o.leaseLiveLocked() || o.window.commitOffset() == o.committed && !o.recommit {
+	offset, known := o.positionLocked()
+	if !known || !o.leaseLiveLocked() || offset == o.committed && !o.recommit {
 		o.mu.Unlock()
 		return nil
 	}
-	offset := o.window.commitOffset()
 	o.recommit = false
 	o.mu.Unlock()
 
@@ -64,7 +64,19 @@ func (o *owner) commit(ctx context.Context) error {
 	return nil
 }
 
-// commitLast makes the term's last commit, and closes the window.
+// positionLocked is what a commit would store. Until the window opens, only a seek gives one.
+func (o *owner) positionLocked() (offset int64, known bool) {
+	switch {
+	case o.window != nil:
+		return o.window.commitOffset(), true
+	case o.seekTo != nil:
+		return *o.seekTo, true
+	default:
+		return 0, false
+	}
+}
+
+// commitLast makes the term's last commit, and closes the window. After that it does nothing.
 func (o *owner) commitLast() {
 	err := o.insist(func() error { return o.commit(o.life) })
 	if err != nil {
@@ -72,10 +84,12 @@ func (o *owner) commitLast() {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err != nil && o.phase == phaseClosed && o.window.commitOffset() != o.committed {
+	if offset, _ := o.positionLocked(); err != nil && o.phase == phaseClosed && offset != o.committed {
 		o.shutdownErrs = append(o.shutdownErrs, err)
 	}
-	o.discardWindowLocked()
+	if o.seekTo = nil; o.window != nil {
+		o.discardWindowLocked()
+	}
 }
 
 // insist tries a closing request up to three times, but only once on a broker that is silent.

@@ -96,7 +96,7 @@ func (o *owner) tendLock() {
 		}
 		next = lockRenewal
 		if !o.wantsLock() {
-			o.unlock()
+			o.returnLock()
 			continue
 		}
 		err := o.askLock()
@@ -120,7 +120,13 @@ func (o *owner) tendLock() {
 	}
 }
 
+// unlock ends the term, which may have had a seek even if it never opened a window.
 func (o *owner) unlock() {
+	o.commitLast()
+	o.returnLock()
+}
+
+func (o *owner) returnLock() {
 	o.mu.Lock()
 	asked := o.lock.asked
 	o.lock.asked, o.lock.renewed = false, time.Time{}

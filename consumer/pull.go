@@ -127,7 +127,8 @@ func (c *Pull) Ack(deliveries ...*rocketmq.Delivery) {
 	}
 }
 
-// Seek makes offset the next message of one of this consumer's queues, and its committed offset.
+// Seek makes offset the next message of one of this consumer's queues, and its
+// committed offset. It fails with [ErrNotAssigned] once a hand-over has come to its last commit.
 func (c *Pull) Seek(q rocketmq.Queue, offset int64) error {
 	if err := notNegative("offset", offset); err != nil {
 		return err

@@ -59,15 +59,16 @@ func (e *engine) serveReset(request remote.Command) error {
 	return nil
 }
 
-// seek reports whether the queue is ours.
+// seek reports whether the queue is ours, with a commit still to come.
 func (e *engine) seek(q rocketmq.Queue, offset int64) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	o := e.owners[q]
-	if o != nil {
-		o.seekLocked(offset)
+	if o == nil || o.tending.Err() != nil || o.releasing && o.window == nil {
+		return false
 	}
-	return o != nil
+	o.seekLocked(offset)
+	return true
 }
 
 func (e *engine) serveStatus(request remote.Command) (remote.ConsumerStatus, error) {
