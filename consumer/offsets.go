@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -58,7 +59,16 @@ func (b brokerOffsets) read(ctx context.Context, queues []rocketmq.Queue) (map[r
 	return b.session.StoredOffsets(ctx, b.group, queues)
 }
 
+// write may be the first that a broker hears of the group, if it was busy or
+// away for the check at Start. On RocketMQ 5 a commit does not create the group.
 func (b brokerOffsets) write(ctx context.Context, q rocketmq.Queue, offset int64) error {
+	err := b.session.Commit(ctx, b.group, q, offset)
+	if !errors.Is(err, rocketmq.ErrGroupNotFound) {
+		return err
+	}
+	if err := b.session.CheckGroup(ctx, b.group, q.Broker); err != nil {
+		return err
+	}
 	return b.session.Commit(ctx, b.group, q, offset)
 }
 

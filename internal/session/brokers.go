@@ -25,6 +25,11 @@ func (s *Session) MasterAddr(broker string) (string, error) {
 	return addr, nil
 }
 
+func (s *Session) hasMaster(broker string) bool {
+	_, err := s.MasterAddr(broker)
+	return err == nil
+}
+
 // SendAddr is MasterAddr, on the VIP port if that is configured.
 func (s *Session) SendAddr(broker string) (string, error) {
 	addr, err := s.MasterAddr(broker)

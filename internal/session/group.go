@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -56,6 +57,10 @@ func (s *Session) CheckGroup(ctx context.Context, group, broker string) error {
 		wireName := s.Namespace.Wrap(group)
 		return fmt.Errorf("rocketmq: broker %q does not create consumer groups; create it with `rocketmq group create '%s'` or `mqadmin updateSubGroup -c CLUSTER -g '%s'`: %w",
 			broker, wireName, wireName, err)
+	case CodeOf(err) == remote.NoPermission && strings.Contains(err.Error(), "the broker["):
+		return nil // closed for reading, to everybody; its queues are out of the route
+	case errors.Is(err, rocketmq.ErrBusy) && s.hasMaster(broker): // a slave that serves no reads says so too
+		return err
 	case CodeOf(err) < 0 || errors.Is(err, rocketmq.ErrAccessDenied):
 		return err
 	default:

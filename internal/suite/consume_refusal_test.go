@@ -1,0 +1,40 @@
+package suite_test
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+func TestConsumerStartsWhileOneBrokerIsClosedForReading(t *testing.T) {
+	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		r := newRig(t, c, 1, c.Brokers()...)
+		y, config := r.newTray(), r.fromLast()
+		if c.IsReal() {
+			c.Configure("broker-b", "brokerPermission", "2")
+		} else { // which has no such setting
+			r.Call("broker-b", remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(remote.DefaultGroupConfig(r.group))})
+			r.intercept(&config.ClientConfig, remote.PullMessage, func(request remote.Command) (remote.Command, bool) {
+				return remote.Command{Code: remote.NoPermission, Remark: "the broker[127.0.0.1] pulling message is forbidden"}, request.Fields.Get("bname") == "broker-b"
+			})
+		}
+		r.start(config, y.handle)
+		y.awaitExactly(r.sendTo(r.queue(0), 2))
+	})
+}
+
+func TestNewGroupStartsThoughOneBrokerWasBusyAtFirst(t *testing.T) {
+	testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
+		r := newRig(t, c, 1, c.Brokers()...)
+		y, config := r.newTray(), r.fromLast()
+		var pulls atomic.Int64
+		r.intercept(&config.ClientConfig, remote.PullMessage, func(request remote.Command) (remote.Command, bool) {
+			return remote.Command{Code: remote.SystemBusy}, request.Fields.Get("bname") == "broker-b" && pulls.Add(1) <= 2
+		})
+		r.start(config, y.handle)
+		y.awaitExactly(r.sendTo(rocketmq.Queue{Topic: r.topic, Broker: "broker-b"}, 2))
+	})
+}
