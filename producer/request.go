@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/internal/sender"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -87,8 +88,8 @@ func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketm
 // watchReplyTopic makes the producer known to every broker of a cluster, because
 // the official clients reply through any of them.
 func (p *Producer) watchReplyTopic(queue rocketmq.Queue) {
-	if route := p.session.CachedRoute(queue.Topic); route != nil {
-		if broker, ok := route.Broker(queue.Broker); ok && p.session.CachedRoute(broker.Cluster+names.ReplySuffix) == nil {
+	if r := p.session.CachedRoute(queue.Topic); r != nil {
+		if broker, ok := r.Broker(queue.Broker); ok && p.session.CachedRoute(broker.Cluster+names.ReplySuffix) == nil {
 			p.session.Watch(broker.Cluster + names.ReplySuffix)
 		}
 	}
@@ -143,8 +144,8 @@ func (p *Producer) takeReply(broker string, push remote.Command) remote.Command 
 	return remote.Command{Code: remote.Success}
 }
 
-// parseHost reads an address as Java prints it, which may have "name/" in front.
+// parseHost reads an address as Java prints it, which may have "name/" in front, and IPv6 without brackets.
 func parseHost(text string) netip.AddrPort {
-	host, _ := netip.ParseAddrPort(text[strings.LastIndexByte(text, '/')+1:])
+	host, _ := netip.ParseAddrPort(route.Bracket(text[strings.LastIndexByte(text, '/')+1:]))
 	return host
 }

@@ -76,10 +76,16 @@ func New(topic string, data remote.TopicRoute) (*Route, error) {
 // it was configured, a colon and its port, and Java cuts that at the last colon.
 func BracketIPv6(addrs map[int64]string) {
 	for id, addr := range addrs {
-		if last := strings.LastIndex(addr, ":"); last > strings.Index(addr, ":") && addr[0] != '[' {
-			addrs[id] = "[" + addr[:last] + "]" + addr[last:]
-		}
+		addrs[id] = Bracket(addr)
 	}
+}
+
+// Bracket is [BracketIPv6] for one address.
+func Bracket(addr string) string {
+	if last := strings.LastIndex(addr, ":"); last > strings.Index(addr, ":") && addr[0] != '[' {
+		return "[" + addr[:last] + "]" + addr[last:]
+	}
+	return addr
 }
 
 // Broker returns the named broker's addresses.
