@@ -42,7 +42,7 @@ func (c *Pull) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, erro
 	if err := c.engine.namespace.CheckTopic("Topic", topic); err != nil {
 		return nil, err
 	}
-	r, err := c.direct.Refresh(ctx, topic)
+	r, err := c.direct.LookUp(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -119,12 +119,17 @@ func (c *Pull) locate(ctx context.Context, q rocketmq.Queue) error {
 	if err := c.engine.namespace.CheckTopic("Topic", q.Topic); err != nil {
 		return err
 	}
-	r, err := c.direct.Route(ctx, q.Topic)
-	if err != nil {
-		return err
+	r := c.direct.CachedRoute(q.Topic)
+	if r == nil {
+		var err error
+		if r, err = c.direct.Refresh(ctx, q.Topic); err != nil {
+			return err
+		}
+		c.direct.ForgetLater(q.Topic)
 	}
 	if _, known := r.Broker(q.Broker); !known {
-		_, err = c.direct.Refresh(ctx, q.Topic)
+		_, err := c.direct.LookUp(ctx, q.Topic)
+		return err
 	}
-	return err
+	return nil
 }

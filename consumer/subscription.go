@@ -108,6 +108,7 @@ func (e *engine) forgetUnwanted(topics subscriptions) {
 	for topic := range topics {
 		if e.wanted[topic] == nil {
 			e.session.Forget(topic)
+			e.locked(func() { delete(e.rates, topic) })
 		}
 	}
 }

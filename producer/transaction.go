@@ -116,7 +116,9 @@ func newTransactions(s *sender.Sender, group string, config Config) *transaction
 	}
 	t.properties = t.properties.With(remote.PropTransaction, "true").With(remote.PropProducerGroup, t.wireGroup)
 	for _, topic := range config.TransactionTopics {
-		t.topics = append(t.topics, strings.TrimSpace(topic))
+		topic = strings.TrimSpace(topic)
+		t.topics = append(t.topics, topic)
+		t.session.Pin(topic) // a check may come long after the last send
 	}
 	return t
 }

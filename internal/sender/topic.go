@@ -26,6 +26,7 @@ type topic struct {
 	name     string
 	wireName string
 	layout   atomic.Pointer[layout]
+	used     atomic.Bool // since retireWhenIdle last looked; changed under Sender.mu
 
 	// Guarded by Sender.mu.
 	route *route.Route // nil until a topic that is being auto-created shows up
@@ -113,7 +114,7 @@ func (s *Sender) AcceptLayout(ctx context.Context, name string) error {
 }
 
 func (s *Sender) topic(ctx context.Context, name string) (*topic, error) {
-	if t, ok := s.topics.Load(name); ok {
+	if t, ok := s.topics.Load(name); ok && (t.(*topic).used.Load() || s.revive(t.(*topic))) {
 		return t.(*topic), nil
 	}
 	if err := s.rules.checkTopic(name); err != nil {
@@ -130,7 +131,9 @@ func (s *Sender) topic(ctx context.Context, name string) (*topic, error) {
 	}
 	t := &topic{name: name, wireName: s.Session.Namespace.Wrap(name), lanes: map[laneKey]*lane{}, toCreate: toCreate}
 	s.arrange(t, nil)
+	t.used.Store(true)
 	s.topics.Store(name, t)
+	s.Session.Go(func(ctx context.Context) { s.retireWhenIdle(ctx, t) })
 	return t, nil
 }
 

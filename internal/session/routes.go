@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -20,6 +21,9 @@ const (
 	unsettledDivisor = 8
 )
 
+// IdleTopicLife is how long a topic that was only used in passing stays watched.
+const IdleTopicLife = 5 * time.Minute
+
 // watchedTopic is a topic whose route is kept fresh. Name servers push nothing,
 // so while a route is unsettled (missing, or lacking a master that it should
 // have) it is polled often, and less often the longer that lasts.
@@ -29,6 +33,8 @@ type watchedTopic struct {
 	fetched   time.Time
 	unsettled time.Time // zero if settled
 	urgent    bool
+	missing   bool // said the last name server that answered
+	pinned    bool
 }
 
 // CachedRoute returns the last good route of topic, or nil.
@@ -59,10 +65,10 @@ func (s *Session) Refresh(ctx context.Context, topic string) (*route.Route, erro
 func (s *Session) refresh(ctx context.Context, topic string, watchIfFound bool) (*route.Route, error) {
 	r, err := shared(ctx, s, "route "+topic, func(ctx context.Context) (*route.Route, error) {
 		r, err := s.LookUp(ctx, topic)
-		return s.store(topic, r, false), err
+		return s.store(topic, r, err, false), err
 	})
 	if err == nil && watchIfFound && s.CachedRoute(topic) == nil {
-		r = s.store(topic, r, true)
+		r = s.store(topic, r, nil, true)
 	}
 	return r, err
 }
@@ -86,8 +92,8 @@ func (s *Session) LookUp(ctx context.Context, topic string) (*route.Route, error
 	return r, nil
 }
 
-// store records the outcome of a look-up, which failed if r is nil.
-func (s *Session) store(topic string, r *route.Route, startWatching bool) *route.Route {
+// store records the outcome of a look-up.
+func (s *Session) store(topic string, r *route.Route, err error, startWatching bool) *route.Route {
 	s.mu.Lock()
 	if s.topics[topic] == nil && !startWatching {
 		s.mu.Unlock()
@@ -95,6 +101,7 @@ func (s *Session) store(topic string, r *route.Route, startWatching bool) *route
 	}
 	t := s.watchLocked(topic)
 	t.fetched, t.urgent = time.Now(), false
+	t.missing = errors.Is(err, rocketmq.ErrTopicNotFound) || t.missing && err != nil
 	changed := r != nil && !r.Equal(t.route)
 	if changed {
 		t.route, t.unsettled = r, time.Time{} // an old loss must not slow the polling for a new one
@@ -162,12 +169,44 @@ func (s *Session) LacksBroker(topic string) bool {
 	return false
 }
 
-// Forget stops watching a topic.
+// IsMissing reports whether the name servers deny that a watched topic exists.
+func (s *Session) IsMissing(topic string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.topics[topic] != nil && s.topics[topic].missing
+}
+
+// Pin watches a topic for the session's life.
+func (s *Session) Pin(topic string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchLocked(topic).pinned = true
+	s.wakeRefresher.Notify()
+}
+
+// Forget stops watching a topic, unless it is pinned.
 func (s *Session) Forget(topic string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.topics, topic)
-	s.reconcileKeepersLocked()
+	if t := s.topics[topic]; t != nil && !t.pinned {
+		delete(s.topics, topic)
+		s.reconcileKeepersLocked()
+	}
+	// A queue's last commit comes after this, so its table goes with the next topic.
+	s.offsetTables.Range(func(key, _ any) bool {
+		if name := key.(offsetTableKey).topic; s.topics[name] == nil {
+			s.offsetTables.Delete(key)
+		}
+		return true
+	})
+}
+
+// ForgetLater is Forget after IdleTopicLife, for a caller that looks the topic up again if it needs to.
+func (s *Session) ForgetLater(topic string) {
+	s.Go(func(ctx context.Context) {
+		backoff.Sleep(ctx, IdleTopicLife)
+		s.Forget(topic)
+	})
 }
 
 // RefreshSoon asks for an early look-up of a watched topic, after a sign that its route is out of date.
