@@ -94,8 +94,8 @@ func TestBadSubscriptionIsRefused(t *testing.T) {
 
 func TestTagsReadsWhatPeopleType(t *testing.T) {
 	for want, spellings := range map[string][][]string{
-		"*":    {nil, {""}, {"*"}, {" * "}, {"a", "*"}},
-		"a||b": {{"a", "b"}, {"b || a"}, {" a ||b|| "}, {"a", "", "b", "a\r\n"}},
+		"*":      {nil, {""}, {"*"}, {" * "}, {"a", "*"}},
+		"a || b": {{"a", "b"}, {"b || a"}, {" a ||b|| "}, {"a", "", "b", "a\r\n"}},
 	} {
 		for _, tags := range spellings {
 			if got := consumer.Tags(tags...).String(); got != want {
