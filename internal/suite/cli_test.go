@@ -76,7 +76,7 @@ func TestCommandSendsAndFindsAMessageAndPrintsItAsText(t *testing.T) {
 
 func TestCommandFollowsATopicAndConsumesAsAGroup(t *testing.T) {
 	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
-		sh.fed("one\r\n\r\ntwo\n \nthree").run("send", d.topic, "--lines", "--sharding-key=k")
+		sh.fed("\ufeffone\r\n\r\ntwo\n \nthree").run("send", d.topic, "--lines", "--sharding-key=k")
 		follower := sh.start("consume", d.topic, "--from=1h", "--tag= b || c", "--body")
 		sh.run("send", d.topic, "four", "--tag=b", "--sharding-key=k")
 		if got := follower.line(); got != "four\n" {

@@ -32,7 +32,7 @@ func (a *app) consumeCommand() *cobra.Command {
 	run := consumption{app: a}
 	c := a.command("consume TOPIC", "Print messages as they arrive; moves offsets only with --group", func(ctx context.Context, args []string) error {
 		var tags []string
-		for tag := range strings.SplitSeq(strings.Join(run.tags, "||"), "||") {
+		for tag := range strings.SplitSeq(strings.Join(run.tags, " || "), "||") {
 			if tag = strings.TrimSpace(tag); tag != "" {
 				tags = append(tags, tag)
 			}

@@ -83,10 +83,14 @@ func (a *app) sendLines(ctx context.Context, p *producer.Producer, m rocketmq.Me
 	lines.Buffer(nil, maxBody+len("\r\n"))
 	for number := 1; ; number++ {
 		more, err := interruptible(ctx, func() (bool, error) { return lines.Scan(), lines.Err() })
-		if more && err == nil && len(bytes.TrimSpace(lines.Bytes())) > 0 {
-			m.Body = lines.Bytes()
-			err = a.send(ctx, p, &m)
-			sent.Add(1)
+		if more && err == nil {
+			if m.Body = lines.Bytes(); number == 1 {
+				m.Body = bytes.TrimPrefix(m.Body, []byte("\uFEFF"))
+			}
+			if len(bytes.TrimSpace(m.Body)) > 0 {
+				err = a.send(ctx, p, &m)
+				sent.Add(1)
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
