@@ -63,7 +63,6 @@ type Language uint8
 // The languages that this module announces or treats specially.
 const (
 	LanguageJava  Language = 0
-	LanguageCPP   Language = 1
 	LanguageOther Language = 7
 	LanguageGo    Language = 9
 )

@@ -11,7 +11,6 @@ import (
 // Bits of a message's SysFlag.
 const (
 	SysCompressed = 0x1
-	SysMultiTag   = 0x2
 
 	SysTransactionMask     = 0xC
 	SysTransactionPrepared = 0x4
