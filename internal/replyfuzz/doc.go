@@ -1,0 +1,2 @@
+// Package replyfuzz holds one test, which gives the clients wrong replies.
+package replyfuzz
