@@ -22,6 +22,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/broker"
+	"github.com/rocketmqgo/rocketmq-go/broker/brokertest"
 )
 
 func TestEveryExamplePrintsWhatItStates(t *testing.T) {
@@ -40,17 +43,38 @@ func TestEveryExamplePrintsWhatItStates(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			want, ordered := statedOutput(t, source)
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-			defer cancel()
-			var stderr bytes.Buffer
-			program := exec.CommandContext(ctx, filepath.Join(binaries, name))
-			program.Env = append(os.Environ(), "NAMESRV_ADDR=", "JAVA_OPT=", "JAVA_OPTS=")
-			program.Dir, program.Stderr = t.TempDir(), &stderr
-			stdout, err := program.Output()
-			if err != nil || !matches(want, lines(string(stdout)), ordered) {
-				t.Errorf("exit: %v\nwant:\n%s\n\nstdout:\n%s\nstderr:\n%s", err, strings.Join(want, "\n"), stdout, &stderr)
-			}
+			expect(t, filepath.Join(binaries, name), "", want, ordered)
 		})
+	}
+
+	// These two tune their own broker, and must also do well on one with stock settings.
+	for _, stock := range []struct {
+		name    string
+		version broker.Version
+		want    []string
+	}{
+		{"send-delayed", broker.V5, []string{"this broker does not recall…", "received level 1", "received in a second", "received at a set time"}},
+		{"send-delayed", broker.V4, []string{"this broker has no timers…", "received level 1"}},
+		{"send-transaction", broker.V5, []string{"order-1: commit", "order-2: rollback", "received order-1"}},
+	} {
+		t.Run(stock.name+" on a stock "+string(stock.version), func(t *testing.T) {
+			t.Parallel()
+			cluster := brokertest.Start(t, broker.Config{Version: stock.version})
+			expect(t, filepath.Join(binaries, stock.name), cluster.NamesrvAddr(), stock.want, false)
+		})
+	}
+}
+
+func expect(t *testing.T, binary, namesrvAddr string, want []string, ordered bool) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var stderr bytes.Buffer
+	program := exec.CommandContext(ctx, binary)
+	program.Env = append(os.Environ(), "NAMESRV_ADDR="+namesrvAddr, "JAVA_OPT=", "JAVA_OPTS=")
+	program.Dir, program.Stderr = t.TempDir(), &stderr
+	stdout, err := program.Output()
+	if err != nil || !matches(want, lines(string(stdout)), ordered) {
+		t.Errorf("exit: %v\nwant:\n%s\n\nstdout:\n%s\nstderr:\n%s", err, strings.Join(want, "\n"), stdout, &stderr)
 	}
 }
 

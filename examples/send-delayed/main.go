@@ -1,5 +1,6 @@
 // Send-delayed holds messages back by a delay level and by timers, and recalls one.
 // Timers need RocketMQ 5, and recall needs a broker with recallMessageEnable=true.
+// On a broker that lacks one of them, it says so and goes on.
 //
 // Unordered output:
 //
@@ -11,6 +12,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -29,21 +31,39 @@ func main() {
 	demo.Check(err)
 	defer p.Shutdown(ctx)
 
-	for _, msg := range []*rocketmq.Message{
-		{Topic: "reminders", Body: []byte("level 1"), DelayLevel: 1},
-		{Topic: "reminders", Body: []byte("in a second"), Delay: time.Second},
-		{Topic: "reminders", Body: []byte("at a set time"), DeliverAt: time.Now().Add(time.Second)},
-	} {
-		_, err := p.Send(ctx, msg)
+	_, err = p.Send(ctx, &rocketmq.Message{Topic: "reminders", Body: []byte("level 1"), DelayLevel: 1})
+	demo.Check(err)
+	due := 1
+
+	_, err = p.Send(ctx, &rocketmq.Message{Topic: "reminders", Body: []byte("in a second"), Delay: time.Second})
+	if errors.Is(err, errors.ErrUnsupported) {
+		fmt.Println("this broker has no timers: they need RocketMQ 5")
+	} else {
 		demo.Check(err)
+		_, err = p.Send(ctx, &rocketmq.Message{Topic: "reminders", Body: []byte("at a set time"), DeliverAt: time.Now().Add(time.Second)})
+		demo.Check(err)
+		due += 2
+		setAndRecall(ctx, p)
 	}
 
-	expiry, err := p.Send(ctx, &rocketmq.Message{Topic: "reminders", Body: []byte("expire order-1"), Delay: 30 * time.Minute})
-	demo.Check(err)
-	demo.Check(p.Recall(ctx, expiry.RecallHandle)) // the order was paid in time
-	fmt.Println("recalled the order's expiry")
-
-	for _, d := range demo.Receive(cc, "reminders", 3) {
+	for _, d := range demo.Receive(cc, "reminders", due) {
 		fmt.Printf("received %s\n", d.Body)
 	}
+}
+
+func setAndRecall(ctx context.Context, p *producer.Producer) {
+	expiry, err := p.Send(ctx, &rocketmq.Message{Topic: "reminders", Body: []byte("expire order-1"), Delay: 30 * time.Minute})
+	demo.Check(err)
+	if expiry.RecallHandle == "" {
+		fmt.Println("this broker is too old to recall a message")
+		return
+	}
+
+	err = p.Recall(ctx, expiry.RecallHandle) // the order was paid in time
+	if errors.Is(err, errors.ErrUnsupported) {
+		fmt.Println("this broker does not recall: it needs recallMessageEnable=true")
+		return
+	}
+	demo.Check(err)
+	fmt.Println("recalled the order's expiry")
 }

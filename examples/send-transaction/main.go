@@ -1,5 +1,6 @@
 // Send-transaction delivers a message only if a local transaction commits. One
-// verdict is never given, so the broker asks for it; a real broker takes up to a minute to.
+// verdict is never given, so the broker asks for it. A real broker asks only every
+// 30 s (RocketMQ 4: every 60 s), so with NAMESRV_ADDR that part needs -check-back.
 //
 // Unordered output:
 //
@@ -12,7 +13,10 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"log"
+	"os"
 	"sync"
 	"time"
 
@@ -23,6 +27,8 @@ import (
 )
 
 func main() {
+	checkBack := flag.Bool("check-back", os.Getenv("NAMESRV_ADDR") == "", "lose a verdict, and wait until the broker asks for it")
+	flag.Parse()
 	ctx := context.Background()
 	cc, stop := demo.StartWith(broker.Config{TransactionTimeout: time.Second, TransactionCheckInterval: 200 * time.Millisecond}, "orders")
 	defer stop()
@@ -57,7 +63,11 @@ func main() {
 		}
 		return producer.Commit
 	}
-	for _, order := range []string{"order-1", "order-2", "order-3"} {
+	orders := []string{"order-1", "order-2"}
+	if *checkBack {
+		orders = append(orders, "order-3")
+	}
+	for _, order := range orders {
 		msg := &rocketmq.Message{Topic: "orders", Body: []byte(order)}
 		result, err := p.SendInTransaction(ctx, msg, func(_ context.Context, msgID string) producer.Verdict {
 			return saveOrder(order, msgID)
@@ -66,7 +76,12 @@ func main() {
 		fmt.Printf("%s: %s\n", order, result.Verdict)
 	}
 
-	for _, d := range demo.Receive(cc, "orders", 2) {
+	if *checkBack {
+		log.Print("waiting for the broker to ask about order-3; a real one takes up to about a minute")
+	} else {
+		log.Print("run with -check-back to see the broker ask for a lost verdict")
+	}
+	for _, d := range demo.Receive(cc, "orders", len(orders)-1) { // all but order-2
 		fmt.Printf("received %s\n", d.Body)
 	}
 }
