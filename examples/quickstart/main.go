@@ -3,8 +3,7 @@
 //
 // Output:
 //
-//	sent … to greetings/…: SEND_OK
-//	received …: hello, RocketMQ
+//	received "hello, RocketMQ" from greetings/broker-a/…
 package main
 
 import (
@@ -20,34 +19,38 @@ import (
 )
 
 func main() {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-
-	var cc rocketmq.ClientConfig // finds a real cluster through NAMESRV_ADDR
-	if os.Getenv("NAMESRV_ADDR") == "" {
+	cc := rocketmq.ClientConfig{NamesrvAddr: os.Getenv("NAMESRV_ADDR")} // "host:9876;host:9876"
+	if cc.NamesrvAddr == "" {
 		cluster, err := broker.Start(broker.Config{})
 		check(err)
 		defer cluster.Close()
 		cc = cluster.ClientConfig()
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 
-	p, err := producer.New(producer.Config{ClientConfig: cc, Group: "greeters"})
+	sent, err := greet(ctx, cc, "RocketMQ")
 	check(err)
-	sent, err := p.Send(ctx, &rocketmq.Message{Topic: "greetings", Body: []byte("hello, RocketMQ")})
-	check(err)
-	fmt.Printf("sent %s to %s: %s\n", sent.MsgID, sent.Queue, sent.Status)
-	check(p.Shutdown(ctx))
 
 	c, err := consumer.NewPush(consumer.PushConfig{ClientConfig: cc, Group: "readers", ConsumeFromWhere: consumer.FromFirstOffset})
 	check(err)
 	check(c.Subscribe("greetings", consumer.Tags(), func(_ context.Context, d *rocketmq.Delivery) error {
-		fmt.Printf("received %s: %s\n", d.ID, d.Body)
+		fmt.Printf("received %q from %s\n", d.Body, d.Queue)
 		if d.ID == sent.MsgID {
 			cancel() // a service would run until it gets a signal
 		}
 		return nil // an error would bring the message back later
 	}))
 	check(c.Run(ctx))
+}
+
+func greet(ctx context.Context, cc rocketmq.ClientConfig, name string) (rocketmq.SendResult, error) {
+	p, err := producer.New(producer.Config{ClientConfig: cc}) // a service keeps one for its lifetime
+	if err != nil {
+		return rocketmq.SendResult{}, err
+	}
+	defer p.Shutdown(ctx)
+	return p.Send(ctx, &rocketmq.Message{Topic: "greetings", Body: []byte("hello, " + name)})
 }
 
 func check(err error) {
