@@ -85,64 +85,58 @@ func (f *fetcher) step(ctx context.Context) error {
 	}
 
 	asked := time.Now()
-	ahead := f.readAhead(ctx, pulls-1)
-	pulled, err := f.session.Pull(ctx, request)
-	if err != nil {
-		f.locked(func() { f.budget.free(each) })
-	} else {
-		err = f.digest(ctx, request, pulled, each, asked)
-	}
-	for i := range ahead {
-		a := &ahead[i]
-		a.done.Wait()
-		// After a miss the rest are of no use, except that a reset is said only once.
-		if a.err == nil && (a.pulled.Reset || err == nil && ctx.Err() == nil && a.request.Offset == f.request.Offset) {
-			err = f.digest(ctx, a.request, a.pulled, each, asked)
-		} else {
-			f.locked(func() { f.budget.free(each) })
-		}
-	}
-	return err
-}
-
-// digest takes in the answer to a pull at the fetcher's offset, and frees what was reserved for it.
-func (f *fetcher) digest(ctx context.Context, request session.PullRequest, pulled session.PullResponse, reserved int, asked time.Time) (err error) {
-	if reconnected := !pulled.Reset && f.trail.reconnected(pulled); reconnected || pulled.Code == remote.PullOffsetMoved {
-		if f.locked(func() { f.budget.free(reserved) }); reconnected {
-			return f.retrace(ctx, pulled)
-		}
-		f.moved(ctx, pulled)
-		return nil
-	}
-	var entries []entry
-	next := pulled.NextOffset
-	if pulled.Code == remote.Success {
-		if entries, next, err = f.decode(pulled); err != nil {
-			f.locked(func() { f.budget.free(reserved) })
-			return err
-		}
-		f.replySize = len(pulled.Records)
-	}
-
-	next = max(next, request.Offset) // a slave that lags may answer with less
-	f.behind = next < pulled.MaxOffset
-	f.learnStride(int(next-request.Offset), entries)
-	f.accept(ctx, entries, next, pulled.MaxOffset, reserved, time.Since(asked))
-	f.request.Offset, f.request.Replica = next, pulled.SuggestedBrokerID
-	if next > request.Offset {
+	last, err := f.pullInARow(ctx, request, pulls, asked)
+	f.locked(func() { f.budget.free(pulls * each) })
+	switch {
+	case err != nil:
+		return err
+	case f.isOffCourse(last):
+		return f.correctCourse(ctx, last)
+	case f.request.Offset > request.Offset:
 		f.pace.Reset()
-	} else if time.Since(asked) < time.Second && (f.behind || request.Hold > 0) {
+	case time.Since(asked) < time.Second && (f.behind || request.Hold > 0):
 		f.pace.Wait(ctx) // the broker neither moves us on nor holds the pull
 	}
 	return nil
 }
 
+// isOffCourse reports whether an answer puts the fetcher's offset in doubt.
+func (f *fetcher) isOffCourse(pulled session.PullResponse) bool {
+	return pulled.Code == remote.PullOffsetMoved || f.trail.reconnected(pulled)
+}
+
+func (f *fetcher) correctCourse(ctx context.Context, pulled session.PullResponse) error {
+	if !pulled.Reset && f.trail.reconnected(pulled) {
+		return f.retrace(ctx, pulled)
+	}
+	f.moved(ctx, pulled)
+	return nil
+}
+
+// digest takes in the answer to a pull at the fetcher's offset.
+func (f *fetcher) digest(ctx context.Context, pulled session.PullResponse, asked time.Time) (err error) {
+	var entries []entry
+	next := pulled.NextOffset
+	if pulled.Code == remote.Success {
+		if entries, next, err = f.decode(pulled); err != nil {
+			return err
+		}
+		f.replySize = len(pulled.Records)
+	}
+
+	next = max(next, f.request.Offset) // a slave that lags may answer with less
+	f.behind = next < pulled.MaxOffset
+	f.learnStride(int(next-f.request.Offset), entries)
+	f.accept(ctx, entries, next, pulled.MaxOffset, asked)
+	f.request.Offset, f.request.Replica = next, pulled.SuggestedBrokerID
+	return nil
+}
+
 // accept adds a pull's messages to the window, unless the pull was interrupted.
-func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset int64, reserved int, took time.Duration) {
+func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset int64, asked time.Time) {
 	now := time.Now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	defer f.budget.free(reserved)
 	if ctx.Err() != nil {
 		return
 	}
@@ -155,7 +149,7 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 			f.giveUpLocked(e, &verdict{cause: rocketmq.ErrCorrupt, deadLetter: true})
 		}
 	}
-	f.topicRates.pulled(now, len(entries), took)
+	f.topicRates.pulled(now, len(entries), now.Sub(asked))
 	f.into.next, f.maxOffset, f.lastPull, f.fetchErr = next, maxOffset, now, nil
 	f.owner.trail = f.trail
 	f.makeHeadroomLocked(maxOffset - next)
@@ -173,13 +167,10 @@ func (f *fetcher) probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !pulled.Reset && f.trail.reconnected(pulled) {
-		return f.retrace(ctx, pulled)
+	if f.isOffCourse(pulled) {
+		return f.correctCourse(ctx, pulled)
 	}
 	f.locked(func() { f.maxOffset, f.lastPull, f.fetchErr = pulled.MaxOffset, time.Now(), nil })
-	if pulled.Code == remote.PullOffsetMoved {
-		f.moved(ctx, pulled)
-	}
 	return nil
 }
 

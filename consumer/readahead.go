@@ -2,7 +2,7 @@ package consumer
 
 import (
 	"context"
-	"sync"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 )
@@ -43,24 +43,32 @@ func (f *fetcher) pullsAhead() int {
 	return min(max(pulls-1, 0), maxPullsAhead)
 }
 
-// pullAhead is a pull at an offset that the ones before it are expected to reach.
-type pullAhead struct {
-	request session.PullRequest
-	pulled  session.PullResponse
-	err     error
-	done    sync.WaitGroup
-}
-
-// readAhead starts the pulls that follow the fetcher's next. The caller must wait for each.
-func (f *fetcher) readAhead(ctx context.Context, count int) []pullAhead {
-	ahead := make([]pullAhead, count)
-	for i := range ahead {
-		a := &ahead[i]
-		a.request = f.request
-		a.request.Offset += int64((i + 1) * f.stride.messages)
-		a.done.Go(func() { a.pulled, a.err = f.session.Pull(ctx, a.request) })
+// pullInARow sends count pulls at once, each at the offset that the one before is
+// expected to reach, and digests their answers until one misses. It returns the last that it heeded.
+func (f *fetcher) pullInARow(ctx context.Context, request session.PullRequest, count int, asked time.Time) (last session.PullResponse, err error) {
+	first, step := request.Offset, int64(f.stride.messages)
+	row := make([]session.PendingPull, 0, 1+maxPullsAhead)
+	for ; len(row) < count && err == nil; request.Offset += step {
+		var pending session.PendingPull
+		if pending, err = f.session.StartPull(ctx, request); err == nil {
+			row = append(row, pending)
+		}
 	}
-	return ahead
+	useful := err == nil
+	for i, pending := range row {
+		pulled, pullErr := pending.Wait(ctx)
+		switch {
+		case pulled.Reset: // it is said only once, so it counts even after a miss
+			last, err, useful = pulled, nil, false
+		case useful && first+int64(i)*step == f.request.Offset:
+			last, err = pulled, pullErr
+			if useful = err == nil && !f.isOffCourse(pulled); useful {
+				err = f.digest(ctx, pulled, asked)
+				useful = err == nil && ctx.Err() == nil
+			}
+		}
+	}
+	return last, err
 }
 
 // makeHeadroomLocked spaces out garbage collections once there is a large

@@ -1,7 +1,11 @@
 package remote
 
-// BatchEntryOverhead is what a batch entry takes besides its body and properties.
-const BatchEntryOverhead = 22
+// The layout of a batch entry.
+const (
+	BatchBodyAt        = 20 // bytes before the body
+	BatchBodyGap       = 2  // bytes between the body and the properties, which end the entry
+	BatchEntryOverhead = BatchBodyAt + BatchBodyGap
+)
 
 // BatchEntry is one message in the body of a batch request.
 type BatchEntry struct {
@@ -12,11 +16,20 @@ type BatchEntry struct {
 
 // AppendBatchEntry appends one message to the body of a batch request.
 func AppendBatchEntry(dst []byte, flag int32, body, properties []byte) []byte {
-	dst = be.AppendUint32(dst, uint32(BatchEntryOverhead+len(body)+len(properties)))
-	dst = be.AppendUint64(dst, 0) // the broker fills in the magic number and the CRC
-	dst = be.AppendUint32(dst, uint32(flag))
-	dst = append(be.AppendUint32(dst, uint32(len(body))), body...)
-	return append(be.AppendUint16(dst, uint16(len(properties))), properties...)
+	start := len(dst)
+	dst = append(append(dst, make([]byte, BatchBodyAt)...), body...)
+	dst = append(append(dst, make([]byte, BatchBodyGap)...), properties...)
+	SealBatchEntry(dst[start:], flag, len(body))
+	return dst
+}
+
+// SealBatchEntry fills in the rest of an entry whose body and properties are in place.
+func SealBatchEntry(entry []byte, flag int32, bodySize int) {
+	be.PutUint32(entry, uint32(len(entry)))
+	be.PutUint64(entry[4:], 0) // the broker fills in the magic number and the CRC
+	be.PutUint32(entry[12:], uint32(flag))
+	be.PutUint32(entry[16:], uint32(bodySize))
+	be.PutUint16(entry[BatchBodyAt+bodySize:], uint16(len(entry)-BatchEntryOverhead-bodySize))
 }
 
 // DecodeBatch decodes the body of a batch request. The entries' bodies share its memory.

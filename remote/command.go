@@ -32,6 +32,9 @@ type Command struct {
 
 	Body []byte
 
+	// Parts follow Body in a command that is sent, and save joining them first.
+	Parts [][]byte
+
 	// Keys, if set, sign the command as it is encoded.
 	Keys Keys
 }
@@ -47,6 +50,14 @@ func (c *Command) IsResponse() bool { return c.Flag&FlagResponse != 0 }
 
 // IsOneway reports whether c is a request that gets no answer.
 func (c *Command) IsOneway() bool { return c.Flag&FlagOneway != 0 }
+
+func (c *Command) bodySize() int {
+	size := len(c.Body)
+	for _, part := range c.Parts {
+		size += len(part)
+	}
+	return size
+}
 
 // Encoding is the format of a frame's header. Each frame names its own.
 type Encoding uint8

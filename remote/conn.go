@@ -1,13 +1,9 @@
 package remote
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"net"
-	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,22 +15,6 @@ var ErrNotSent = errors.New("not sent")
 
 // ErrConnLost matches the error for a command whose connection ended.
 var ErrConnLost = errors.New("connection lost")
-
-var (
-	errTimeout = fmt.Errorf("no answer in time: %w", context.DeadlineExceeded)
-	errSilent  = errors.New("the peer has stopped answering")
-)
-
-const (
-	// maxSilence is how long a peer may leave every request unanswered before a
-	// timeout closes the connection. Closing at the first timeout would end the
-	// group membership and the long polls that live on it; never closing would
-	// keep a connection to a vanished host for as long as TCP retransmits.
-	maxSilence = 28 * time.Second
-
-	writeBufferSize = 32 << 10
-	maxFrameToPool  = 1 << 20
-)
 
 // ConnConfig sets up a [Conn].
 type ConnConfig struct {
@@ -48,211 +28,46 @@ type ConnConfig struct {
 }
 
 // Conn carries many requests at once, in both directions. Commands that queue
-// up while one write is under way leave together in the next.
+// up while one write is under way leave together in the next. No method keeps
+// a reference to a command's header or body.
 type Conn struct {
 	socket net.Conn
+	direct *directWriter // nil if every write may block
 	config ConnConfig
 
 	tickets     atomic.Int32
-	silentSince atomic.Int64 // UnixNano of the first request since the last frame read; 0 if none
-	waiterPool  sync.Pool    // not shared: channels and timers belong to their synctest bubble
+	pendingPool sync.Pool // not shared: channels belong to their synctest bubble
 	wakeWriter  chan struct{}
 	done        chan struct{}
 	loops       sync.WaitGroup
 
-	mu      sync.Mutex
-	queue   []queuedFrame
-	waiters map[int32]*waiter
-	err     error
-}
-
-type queuedFrame struct {
-	bytes          *[]byte
-	ticket         int32
-	doneWhenOnWire bool
-}
-
-type waiter struct {
-	ready    chan struct{}
-	timer    *time.Timer
-	response Command
-	err      error
-}
-
-var framePool = sync.Pool{New: func() any { return new([]byte) }}
-
-func recycle(frame *[]byte) {
-	if cap(*frame) <= maxFrameToPool {
-		framePool.Put(frame)
-	}
+	mu          sync.Mutex
+	queue       []queuedFrame
+	writing     bool // the writer, or a caller, is using the socket
+	pending     map[int32]*Pending
+	alarm       *time.Timer // for the first of them to run out of time
+	alarmAt     time.Time   // zero if the alarm is not set
+	silentSince time.Time   // the first request since the last frame read; zero if none
+	err         error
 }
 
 // NewConn takes over socket. Call Close to release it, even after Done.
 func NewConn(socket net.Conn, config ConnConfig) *Conn {
 	c := &Conn{
 		socket:     socket,
+		direct:     newDirectWriter(socket),
 		config:     config,
 		wakeWriter: make(chan struct{}, 1),
 		done:       make(chan struct{}),
-		waiters:    map[int32]*waiter{},
+		pending:    map[int32]*Pending{},
 	}
-	c.waiterPool.New = func() any { return &waiter{ready: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)} }
+	c.pendingPool.New = func() any { return &Pending{conn: c, ready: make(chan struct{}, 1)} }
+	c.alarm = time.AfterFunc(time.Hour, c.expire)
+	c.alarm.Stop()
 	c.loops.Add(2)
 	go c.readLoop()
 	go c.writeLoop()
 	return c
-}
-
-// Call sends a request and returns its response, whatever the code. The timeout
-// is apart from ctx so that the hot path need not derive a context. No method
-// of Conn keeps a reference to a command's header or body.
-func (c *Conn) Call(ctx context.Context, request Command, timeout time.Duration) (Command, error) {
-	request.Opaque = c.tickets.Add(1)
-	request.Flag = 0
-	return c.exchange(ctx, &request, request.Opaque, timeout)
-}
-
-// Send sends a one-way request, and returns once it is written.
-func (c *Conn) Send(ctx context.Context, request Command, timeout time.Duration) error {
-	request.Opaque = c.tickets.Add(1)
-	request.Flag = FlagOneway
-	_, err := c.exchange(ctx, &request, request.Opaque, timeout)
-	return err
-}
-
-// Reply answers a request, unless it is one-way, and returns once that is written.
-func (c *Conn) Reply(ctx context.Context, request, response Command, timeout time.Duration) error {
-	if request.IsOneway() {
-		return nil
-	}
-	response.Opaque = request.Opaque
-	response.Flag = FlagResponse
-	_, err := c.exchange(ctx, &response, c.tickets.Add(1), timeout)
-	return err
-}
-
-func (c *Conn) exchange(ctx context.Context, command *Command, ticket int32, timeout time.Duration) (Command, error) {
-	if err := ctx.Err(); err != nil {
-		return Command{}, notSent(err)
-	}
-	if timeout <= 0 {
-		return Command{}, notSent(errTimeout)
-	}
-	if command.Version == 0 {
-		command.Language, command.Version = c.config.Language, c.config.Version
-	}
-	frame := framePool.Get().(*[]byte)
-	var err error
-	if *frame, err = AppendFrame((*frame)[:0], command); err != nil {
-		return Command{}, notSent(err)
-	}
-
-	w := c.waiterPool.Get().(*waiter)
-	defer func() {
-		w.timer.Stop()
-		w.response, w.err = Command{}, nil
-		c.waiterPool.Put(w)
-	}()
-	if err := c.enqueue(queuedFrame{frame, ticket, command.Flag != 0}, w); err != nil {
-		return Command{}, notSent(err)
-	}
-	w.timer.Reset(timeout)
-	select {
-	case <-w.ready:
-		return w.response, w.err
-	case <-ctx.Done():
-		c.abandon(ticket, ctx.Err())
-	case <-w.timer.C:
-		c.abandon(ticket, errTimeout)
-	}
-	<-w.ready
-	if since := c.silentSince.Load(); since != 0 && errors.Is(w.err, context.DeadlineExceeded) && time.Since(time.Unix(0, since)) >= maxSilence {
-		c.Abort(errSilent)
-	}
-	return w.response, w.err
-}
-
-func notSent(cause error) error { return fmt.Errorf("%w: %w", ErrNotSent, cause) }
-
-func (c *Conn) enqueue(frame queuedFrame, w *waiter) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.err != nil {
-		return c.err
-	}
-	c.waiters[frame.ticket] = w
-	if !frame.doneWhenOnWire && c.silentSince.Load() == 0 {
-		c.silentSince.Store(time.Now().UnixNano())
-	}
-	if c.queue = append(c.queue, frame); len(c.queue) == 1 {
-		select {
-		case c.wakeWriter <- struct{}{}:
-		default:
-		}
-	}
-	return nil
-}
-
-// abandon fails a command, and takes its frame back if the writer has not got it yet.
-func (c *Conn) abandon(ticket int32, cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if i := slices.IndexFunc(c.queue, func(f queuedFrame) bool { return f.ticket == ticket }); i >= 0 {
-		c.queue = slices.Delete(c.queue, i, i+1)
-		cause = notSent(cause)
-	}
-	c.finishLocked(ticket, &Command{}, cause)
-}
-
-func (c *Conn) finishLocked(ticket int32, response *Command, err error) {
-	if w := c.waiters[ticket]; w != nil {
-		delete(c.waiters, ticket)
-		w.response, w.err = *response, err
-		w.ready <- struct{}{}
-	}
-}
-
-func (c *Conn) writeLoop() {
-	defer c.loops.Done()
-	out := bufio.NewWriterSize(c.socket, writeBufferSize)
-	var writing []queuedFrame
-	for {
-		select {
-		case <-c.wakeWriter:
-		case <-c.done:
-			return
-		}
-		c.mu.Lock()
-		if len(c.waiters) > len(c.queue) {
-			// On a busy connection, other callers are usually ready to run. Let them add to this write.
-			c.mu.Unlock()
-			runtime.Gosched()
-			c.mu.Lock()
-		}
-		writing, c.queue = c.queue, writing[:0]
-		c.mu.Unlock()
-
-		for _, frame := range writing {
-			_, _ = out.Write(*frame.bytes) // Flush repeats the error
-			recycle(frame.bytes)
-		}
-		if err := out.Flush(); err != nil {
-			c.Abort(err)
-			return
-		}
-		for _, frame := range writing {
-			if frame.doneWhenOnWire {
-				c.finish(frame.ticket, &Command{})
-			}
-		}
-		clear(writing)
-	}
-}
-
-func (c *Conn) finish(ticket int32, response *Command) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.finishLocked(ticket, response, nil)
 }
 
 func (c *Conn) readLoop() {
@@ -264,10 +79,13 @@ func (c *Conn) readLoop() {
 			c.Abort(err)
 			return
 		}
-		c.silentSince.Store(0)
+		c.mu.Lock()
+		c.silentSince = time.Time{}
 		if command.IsResponse() {
-			c.finish(command.Opaque, &command)
-		} else if c.config.Handle != nil {
+			c.finishLocked(command.Opaque, &command, nil)
+		}
+		c.mu.Unlock()
+		if !command.IsResponse() && c.config.Handle != nil {
 			c.config.Handle(c, command)
 		}
 	}
@@ -283,13 +101,10 @@ func (c *Conn) Abort(cause error) {
 	}
 	c.err = fmt.Errorf("%w: %w", ErrConnLost, cause)
 	close(c.done)
-	for _, frame := range c.queue {
-		c.finishLocked(frame.ticket, &Command{}, notSent(c.err))
+	c.alarm.Stop()
+	for ticket := range c.pending {
+		c.failLocked(ticket, c.err)
 	}
-	for ticket := range c.waiters {
-		c.finishLocked(ticket, &Command{}, c.err)
-	}
-	c.queue = nil
 	c.mu.Unlock()
 
 	// Closing a TLS connection would first wait to write an alert to a peer that may be frozen.

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ const (
 	wireJSON         = 0
 	wireBinary       = 1
 	readBufferSize   = 16 << 10
+	bulkBufferSize   = 256 << 10
 	maxScratchToKeep = 64 << 10
 )
 
@@ -39,13 +41,17 @@ func AppendFrame(dst []byte, c *Command) ([]byte, error) {
 		dst = appendBinaryHeader(dst, c)
 	}
 	headerSize := len(dst) - start - prefixSize
-	size := prefixSize + headerSize + len(c.Body)
+	size := prefixSize + headerSize + c.bodySize()
 	if size > MaxFrameSize {
 		return dst[:start], fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, size, MaxFrameSize)
 	}
 	be.PutUint32(dst[start:], uint32(size-4))
 	be.PutUint32(dst[start+4:], encoding<<24|uint32(headerSize))
-	return append(dst, c.Body...), nil
+	dst = append(slices.Grow(dst, start+size-len(dst)), c.Body...)
+	for _, part := range c.Parts {
+		dst = append(dst, part...)
+	}
+	return dst, nil
 }
 
 func appendBinaryHeader(dst []byte, c *Command) []byte {
@@ -65,7 +71,7 @@ func appendAllFields(dst []byte, c *Command) []byte {
 	start := len(dst)
 	dst = appendHeader(append(dst, c.Fields.packed...), c.Header)
 	if c.Keys.AccessKey != "" {
-		dst = c.Keys.appendSignature(dst, start, c.Body)
+		dst = c.Keys.appendSignature(dst, start, c.Body, c.Parts)
 	}
 	return dst
 }
@@ -119,10 +125,28 @@ func (r *FrameReader) Read() (Command, error) {
 		r.header, r.scratch = nil, nil
 	}
 	if err == nil && bodySize > 0 {
-		c.Body = make([]byte, bodySize)
-		_, err = io.ReadFull(r.in, c.Body)
+		c.Body, err = r.readBody(bodySize)
 	}
 	return c, err
+}
+
+func (r *FrameReader) readBody(size int) ([]byte, error) {
+	if size > r.in.Size() && r.in.Size() < bulkBufferSize {
+		// More large bodies are likely to follow, and one read can bring several.
+		r.in = bufio.NewReaderSize(r.in, bulkBufferSize)
+	}
+	if size > r.in.Size()/2 {
+		body := make([]byte, size)
+		_, err := io.ReadFull(r.in, body)
+		return body, err
+	}
+	buffered, err := r.in.Peek(size)
+	if err != nil {
+		return nil, err
+	}
+	body := bytes.Clone(buffered) // unlike make, this does not clear the memory first
+	_, err = r.in.Discard(size)
+	return body[:size:size], err
 }
 
 func decodeBinaryHeader(header []byte, c *Command) error {

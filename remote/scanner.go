@@ -75,6 +75,12 @@ func (s *scanner) scalar() []byte {
 	quoted := s.peek() == '"'
 	start := s.pos
 	if quoted {
+		// Most strings have no escape, and the ids in a batch's reply make one long.
+		rest := s.data[start+1:]
+		if end := bytes.IndexByte(rest, '"'); end == 0 || end > 0 && rest[end-1] != '\\' {
+			s.pos += end + 2
+			return s.data[start:s.pos]
+		}
 		for s.pos++; s.pos < len(s.data); s.pos++ {
 			switch s.data[s.pos] {
 			case '\\':

@@ -27,14 +27,14 @@ type Keys struct {
 func (k Keys) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "{AccessKey:%s}", k.AccessKey) }
 
 // appendSignature signs the fields packed in dst[start:].
-func (k Keys) appendSignature(dst []byte, start int, body []byte) []byte {
+func (k Keys) appendSignature(dst []byte, start int, body []byte, parts [][]byte) []byte {
 	dst = appendField(dst, FieldAccessKey, k.AccessKey)
 	dst = appendField(dst, FieldSecurityToken, k.SecurityToken)
-	return appendField(dst, FieldSignature, Signature(k.SecretKey, Fields{string(dst[start:])}, body))
+	return appendField(dst, FieldSignature, Signature(k.SecretKey, Fields{string(dst[start:])}, body, parts...))
 }
 
 // Signature returns the HMAC of the values, in the order of their names, and the body.
-func Signature(secret string, fields Fields, body []byte) string {
+func Signature(secret string, fields Fields, body []byte, parts ...[]byte) string {
 	type field struct{ name, value string }
 	sorted := make([]field, 0, 24) // enough for any header, and small enough for the stack
 	for name, value := range fields.All() {
@@ -52,5 +52,8 @@ func Signature(secret string, fields Fields, body []byte) string {
 	mac := hmac.New(sha1.New, []byte(secret))
 	mac.Write(content)
 	mac.Write(body)
+	for _, part := range parts {
+		mac.Write(part)
+	}
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }

@@ -20,12 +20,17 @@ func (s *Session) Exchange(ctx context.Context, addr string, request remote.Comm
 }
 
 func (s *Session) exchangeOn(ctx context.Context, l *link, request remote.Command, timeout time.Duration) (remote.Command, error) {
-	response, err := l.Call(ctx, request, timeout)
+	return l.await(ctx, request.Code, l.Start(ctx, request, timeout))
+}
+
+// await returns the response to a request with the given code, and notes what it says of the peer.
+func (l *link) await(ctx context.Context, code int, pending *remote.Pending) (remote.Command, error) {
+	response, err := pending.Wait(ctx)
 	if err != nil {
 		return response, transportError(l.addr, err)
 	}
 	// A relayed response carries the version of the client that wrote it.
-	if request.Code != remote.GetRunningInfo && request.Code != remote.ConsumeDirectly {
+	if code != remote.GetRunningInfo && code != remote.ConsumeDirectly {
 		l.peerVersion.Store(int32(response.Version))
 	}
 	// A broker says GoAway on new connections too, but behind a load balancer a

@@ -45,9 +45,25 @@ type PullResponse struct {
 
 // Pull never commits: a piggybacked offset could overtake a later commit, or undo a reset.
 func (s *Session) Pull(ctx context.Context, r PullRequest) (PullResponse, error) {
-	addr, replica, err := s.ReplicaAddr(r.Queue.Broker, r.Replica)
+	pending, err := s.StartPull(ctx, r)
 	if err != nil {
 		return PullResponse{}, err
+	}
+	return pending.Wait(ctx)
+}
+
+// PendingPull is a pull that is under way. Call Wait exactly once.
+type PendingPull struct {
+	link    *link
+	call    *remote.Pending
+	replica int64
+}
+
+// StartPull is the first half of Pull.
+func (s *Session) StartPull(ctx context.Context, r PullRequest) (PendingPull, error) {
+	addr, replica, err := s.ReplicaAddr(r.Queue.Broker, r.Replica)
+	if err != nil {
+		return PendingPull{}, err
 	}
 	header := remote.PullHeader{
 		Group: s.Namespace.Wrap(r.Group), Topic: s.Namespace.Wrap(r.Queue.Topic), Broker: r.Queue.Broker, QueueID: r.Queue.ID,
@@ -66,20 +82,25 @@ func (s *Session) Pull(ctx context.Context, r PullRequest) (PullResponse, error)
 	request := remote.Command{Code: remote.PullMessage, Header: &header}
 	l, timeout, err := s.prepare(ctx, addr, &request, timeout)
 	if err != nil {
-		return PullResponse{}, err
+		return PendingPull{}, err
 	}
-	response, err := s.exchangeOn(ctx, l, request, timeout)
+	return PendingPull{l, l.Start(ctx, request, timeout), replica}, nil
+}
+
+// Wait returns the broker's answer.
+func (p PendingPull) Wait(ctx context.Context) (PullResponse, error) {
+	response, err := p.link.await(ctx, remote.PullMessage, p.call)
 	if err != nil {
 		return PullResponse{}, err
 	}
-	pulled := PullResponse{Code: response.Code, Replica: replica, Records: response.Body, Connected: l.opened}
+	pulled := PullResponse{Code: response.Code, Replica: p.replica, Records: response.Body, Connected: p.link.opened}
 	switch response.Code {
 	case remote.PullOffsetMoved:
 		pulled.Reset = response.Remark == "OFFSET_RESET"
 	case remote.Success, remote.PullNotFound, remote.PullRetryImmediately:
 	default:
-		return PullResponse{}, Refusal(addr, response)
+		return PullResponse{}, Refusal(p.link.addr, response)
 	}
 	err = response.Fields.Decode(&pulled.PullReply)
-	return pulled, Undecodable(addr, err)
+	return pulled, Undecodable(p.link.addr, err)
 }

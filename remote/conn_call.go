@@ -1,0 +1,172 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+var (
+	errTimeout = fmt.Errorf("no answer in time: %w", context.DeadlineExceeded)
+	errSilent  = errors.New("the peer has stopped answering")
+)
+
+// maxSilence is how long a peer may leave every request unanswered before a
+// timeout closes the connection. Closing at the first timeout would end the
+// group membership and the long polls that live on it; never closing would
+// keep a connection to a vanished host for as long as TCP retransmits.
+const maxSilence = 28 * time.Second
+
+// Pending is a request that is under way. Call Wait exactly once.
+type Pending struct {
+	conn     *Conn
+	ticket   int32
+	deadline time.Time
+	ready    chan struct{}
+	response Command
+	err      error
+}
+
+// Call sends a request and returns its response, whatever the code. The timeout
+// is apart from ctx so that the hot path need not derive a context.
+func (c *Conn) Call(ctx context.Context, request Command, timeout time.Duration) (Command, error) {
+	return c.Start(ctx, request, timeout).Wait(ctx)
+}
+
+// Start is the first half of Call. It does not block, so one goroutine can have many requests under way.
+func (c *Conn) Start(ctx context.Context, request Command, timeout time.Duration) *Pending {
+	request.Opaque, request.Flag = c.tickets.Add(1), 0
+	return c.start(ctx, &request, request.Opaque, timeout)
+}
+
+// Send sends a one-way request, and returns once it is written.
+func (c *Conn) Send(ctx context.Context, request Command, timeout time.Duration) error {
+	request.Opaque, request.Flag = c.tickets.Add(1), FlagOneway
+	_, err := c.start(ctx, &request, request.Opaque, timeout).Wait(ctx)
+	return err
+}
+
+// Reply answers a request, unless it is one-way, and returns once that is written.
+func (c *Conn) Reply(ctx context.Context, request, response Command, timeout time.Duration) error {
+	if request.IsOneway() {
+		return nil
+	}
+	response.Opaque, response.Flag = request.Opaque, FlagResponse
+	_, err := c.start(ctx, &response, c.tickets.Add(1), timeout).Wait(ctx)
+	return err
+}
+
+func (c *Conn) start(ctx context.Context, command *Command, ticket int32, timeout time.Duration) *Pending {
+	p := c.pendingPool.Get().(*Pending)
+	p.ticket = ticket
+	if err := c.submit(ctx, p, command, timeout); err != nil {
+		p.err = notSent(err)
+		p.ready <- struct{}{}
+	}
+	return p
+}
+
+func (c *Conn) submit(ctx context.Context, p *Pending, command *Command, timeout time.Duration) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if timeout <= 0 {
+		return errTimeout
+	}
+	if command.Version == 0 {
+		command.Language, command.Version = c.config.Language, c.config.Version
+	}
+	frame, err := newQueuedFrame(command, p.ticket)
+	if err != nil {
+		return err
+	}
+
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return c.err
+	}
+	c.pending[p.ticket], p.deadline = p, now.Add(timeout)
+	c.setAlarmLocked(p.deadline)
+	if !frame.doneWhenOnWire && c.silentSince.IsZero() {
+		c.silentSince = now
+	}
+	c.writeLocked(frame)
+	return nil
+}
+
+// Wait returns the response, or gives the request up when ctx ends.
+func (p *Pending) Wait(ctx context.Context) (Command, error) {
+	c := p.conn
+	select {
+	case <-p.ready:
+	case <-ctx.Done():
+		c.abandon(p.ticket, ctx.Err())
+		<-p.ready
+	}
+	response, err := p.response, p.err
+	p.response, p.err = Command{}, nil
+	c.pendingPool.Put(p)
+	if err != nil && errors.Is(err, context.DeadlineExceeded) && c.silentTooLong() {
+		c.Abort(errSilent)
+	}
+	return response, err
+}
+
+// abandon fails a command, unless it has just ended.
+func (c *Conn) abandon(ticket int32, cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failLocked(ticket, cause)
+}
+
+func (c *Conn) silentTooLong() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.silentSince.IsZero() && time.Since(c.silentSince) >= maxSilence
+}
+
+// setAlarmLocked seldom has anything to do, whereas a timer for each request
+// would be set and stopped each time, and might wake another thread.
+func (c *Conn) setAlarmLocked(at time.Time) {
+	if c.alarmAt.IsZero() || at.Before(c.alarmAt) {
+		c.alarmAt = at
+		c.alarm.Reset(time.Until(at))
+	}
+}
+
+func (c *Conn) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.alarmAt = time.Time{}
+	now := time.Now()
+	for ticket, p := range c.pending {
+		if now.Before(p.deadline) {
+			c.setAlarmLocked(p.deadline)
+		} else {
+			c.failLocked(ticket, errTimeout)
+		}
+	}
+}
+
+// failLocked fails a command, and takes its frame back if no write has begun on it.
+func (c *Conn) failLocked(ticket int32, cause error) {
+	if i := slices.IndexFunc(c.queue, func(f queuedFrame) bool { return f.ticket == ticket && f.written == 0 }); i >= 0 {
+		c.queue = slices.Delete(c.queue, i, i+1)
+		cause = notSent(cause)
+	}
+	c.finishLocked(ticket, &Command{}, cause)
+}
+
+func (c *Conn) finishLocked(ticket int32, response *Command, err error) {
+	if p := c.pending[ticket]; p != nil {
+		delete(c.pending, ticket)
+		p.response, p.err = *response, err
+		p.ready <- struct{}{}
+	}
+}
+
+func notSent(cause error) error { return fmt.Errorf("%w: %w", ErrNotSent, cause) }
