@@ -32,6 +32,8 @@ type broker struct {
 	flights []*flight // oldest first
 	vetted  bool      // it has accepted the credentials
 
+	lastStamp *stamp
+
 	failure error // why it is resting or down; nil if it is neither
 	answers bool  // the failure was a refusal, so it is resting
 	pace    backoff.Backoff

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 // Everything in this file runs under Sender.mu.
@@ -97,7 +96,7 @@ func (s *Sender) board(l *lane, now time.Time) *flight {
 	f.start, f.deadline, f.vetted = now, first.deadline, o.broker.vetted
 	size := 0
 	for m := range l.waiting.all {
-		size += remote.BatchEntryOverhead + len(m.data)
+		size += len(m.data)
 		if m != first && (size > s.config.MaxBatchBytes || !s.mayShare(first, m)) {
 			break
 		}

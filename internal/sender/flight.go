@@ -27,7 +27,7 @@ type flight struct {
 	deadline time.Time
 
 	header remote.SendHeader
-	body   []byte
+	parts  [][]byte
 	reply  remote.SendReply
 }
 
@@ -60,7 +60,8 @@ func (s *Sender) fly(ctx context.Context, f *flight) line {
 	s.mu.Unlock()
 
 	clear(f.messages)
-	f.messages, f.header.Properties, f.reply = f.messages[:0], "", remote.SendReply{}
+	clear(f.parts)
+	f.messages, f.parts, f.header.Properties, f.reply = f.messages[:0], f.parts[:0], "", remote.SendReply{}
 	s.flights.Put(f)
 	return due
 }
@@ -126,11 +127,10 @@ func (f *flight) request() remote.Command {
 	h.SysFlag, h.Flag, h.BornTimestamp = first.sysFlag, first.flag, f.start.UnixMilli()
 	if h.Batch = len(f.messages) > 1; h.Batch {
 		// The header has no properties: some brokers would add them to every message.
-		f.body = f.body[:0]
 		for _, m := range f.messages {
-			f.body = remote.AppendBatchEntry(f.body, m.flag, m.body(), m.properties())
+			f.parts = append(f.parts, m.data)
 		}
-		return remote.Command{Code: remote.SendBatchMessage, Header: h, Body: f.body}
+		return remote.Command{Code: remote.SendBatchMessage, Header: h, Parts: f.parts}
 	}
 
 	// This saves a copy. The bytes do not change during the flight, and the session keeps no header.
@@ -169,19 +169,15 @@ func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
 	if status != rocketmq.SendOK && status != 0 {
 		err = fmt.Errorf("%w: %s answered %s", rocketmq.ErrNotDurable, f.addr, status)
 	}
+	said := stamp{status: status, broker: b.name, addr: f.addr, region: f.reply.Region, traceOff: f.reply.TraceOn == "false"}
+	if b.lastStamp == nil || *b.lastStamp != said {
+		b.lastStamp = new(said)
+	}
 	offsetIDs := f.reply.OffsetIDs
 	for i, m := range f.messages {
-		m.result = rocketmq.SendResult{
-			Status:       status,
-			Queue:        rocketmq.Queue{Topic: m.topicName, Broker: b.name, ID: f.queue},
-			QueueOffset:  f.reply.QueueOffset + int64(i),
-			RecallHandle: f.reply.RecallHandle,
-			Attempts:     m.result.Attempts + 1,
-			Addr:         f.addr,
-			Region:       f.reply.Region,
-			TraceOff:     f.reply.TraceOn == "false",
-		}
-		m.result.OffsetMsgID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
+		m.attempts++
+		m.receipt = receipt{stamp: b.lastStamp, queue: f.queue, offset: f.reply.QueueOffset + int64(i), recall: f.reply.RecallHandle}
+		m.receipt.offsetID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
 		s.finish(m, err)
 	}
 }
@@ -206,7 +202,7 @@ func (s *Sender) setBack(f *flight, err error, calledOff bool) {
 
 	var ahead *message
 	for _, m := range f.messages {
-		m.result.Attempts++
+		m.attempts++
 		m.maybeStored = m.maybeStored || v.maybeStored
 		spent := v.remedy == retry && (m.retries == 0 || !now.Before(s.lastCall(m)))
 		if v.remedy == giveUp || spent || m.abandoned {

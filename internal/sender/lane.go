@@ -58,12 +58,21 @@ func (o *outlet) isOpen(l *lane, overdue bool) bool {
 	return o.flying < l.slots && (l.slots != batchSlots || overdue || l.waiting.count >= o.aboard)
 }
 
+// stirredBy reports whether the arrival of m is worth a dispatch. Otherwise m
+// leaves with those ahead of it, when a flight lands or their alarm rings.
+func (l *lane) stirredBy(m *message) bool {
+	return l.waiting.first == m || slices.ContainsFunc(l.outlets, func(o *outlet) bool { return o.isOpen(l, false) })
+}
+
 func (s *Sender) laneOf(m *message) *lane {
 	key := laneKey{pin: m.pin, slots: singleSlots}
 	if m.pin.broker != "" && m.kind != Reply {
 		key.slots = orderedSlots
 	} else if !m.alone {
 		key.slots, key.sysFlag = batchSlots, m.sysFlag
+	}
+	if l := m.topic.last; l != nil && l.laneKey == key {
+		return l
 	}
 	l := m.topic.lanes[key]
 	if l == nil {
@@ -72,6 +81,7 @@ func (s *Sender) laneOf(m *message) *lane {
 		s.connect(l)
 		l.turn = rand.N(max(len(l.outlets), 1))
 	}
+	m.topic.last = l
 	return l
 }
 

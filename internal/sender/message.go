@@ -24,47 +24,76 @@ const (
 )
 
 // message is the sender's own copy of a rocketmq.Message, and how its send stands.
+// It is small, because a busy sender spends most of its time fetching messages into the cache.
 type message struct {
+	// Guarded by Sender.mu until the state is done.
+	prev, next  *message
+	state       state
+	alone       bool // it must have a request to itself
+	maybeStored bool
+	withdrawn   bool // its caller has stopped waiting
+	abandoned   bool // withdrawn in flight, so nobody will recycle it
+	awaited     bool // a caller waits on ready; or else callback is called and the room is given back
+	attempts    int32
+	retries     int
+	failedOn    *broker
+	lane        *lane
+	place       uint64 // rises along its lane
+	cohort      *cohort
+	receipt     receipt
+	err         error // of the latest attempt, and in the end of the send
+
 	// Fixed before it enters a lane.
-	data      []byte // the body, then the properties
-	bodySize  int
-	id        string
-	topicName string
-	key       string
+	data      []byte // a whole batch entry
+	bodySize  int32
 	flag      int32
 	sysFlag   int32
 	kind      Kind
 	timer     bool
+	deadline  time.Time
+	id        string
+	topicName string
+	key       string
 	topic     *topic
 	pin       pin
-	deadline  time.Time
 	observers []observer
-
-	// A caller waits on ready, or else callback is called and the room is given back.
-	awaited  bool
-	ready    chan struct{}
-	callback func(rocketmq.SendResult, error)
-	weight   int64
-	share    *semaphore.Weighted
-
-	// Guarded by Sender.mu until the state is done.
-	state       state
-	lane        *lane
-	prev, next  *message
-	place       uint64 // rises along its lane
-	cohort      *cohort
-	alone       bool // it must have a request to itself
-	retries     int
-	failedOn    *broker
-	maybeStored bool
-	withdrawn   bool // its caller has stopped waiting
-	abandoned   bool // withdrawn in flight, so nobody will recycle it
-	result      rocketmq.SendResult
-	err         error // of the latest attempt, and in the end of the send
+	ready     chan struct{}
+	callback  func(rocketmq.SendResult, error)
+	weight    int64
+	share     *semaphore.Weighted
 }
 
-func (m *message) body() []byte       { return m.data[:m.bodySize] }
-func (m *message) properties() []byte { return m.data[m.bodySize:] }
+// receipt is what a broker said of one message.
+type receipt struct {
+	*stamp   // nil until it is stored
+	queue    int
+	offset   int64
+	offsetID string
+	recall   string
+}
+
+// stamp is the part of a receipt that seldom differs from the one before.
+type stamp struct {
+	status       rocketmq.SendStatus
+	broker, addr string
+	region       string
+	traceOff     bool
+}
+
+func (m *message) result() rocketmq.SendResult {
+	r := &m.receipt
+	if r.stamp == nil {
+		return rocketmq.SendResult{MsgID: m.id, Attempts: int(m.attempts)}
+	}
+	return rocketmq.SendResult{
+		Status: r.status, MsgID: m.id, OffsetMsgID: r.offsetID, RecallHandle: r.recall,
+		Queue: rocketmq.Queue{Topic: m.topicName, Broker: r.broker, ID: r.queue}, QueueOffset: r.offset,
+		Attempts: int(m.attempts), Addr: r.addr, Region: r.region, TraceOff: r.traceOff,
+	}
+}
+
+func (m *message) body() []byte       { return m.data[remote.BatchBodyAt:][:m.bodySize] }
+func (m *message) properties() []byte { return m.data[remote.BatchEntryOverhead+m.bodySize:] }
 
 func (m *message) waitFor(retries int, deadline time.Time) {
 	m.awaited, m.retries, m.deadline = true, retries, deadline
@@ -78,15 +107,18 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 	if msg == nil {
 		return &message{err: errNilMessage}
 	}
-	own := *msg
-	if own.ID == "" {
-		own.ID = s.IDs.Next(now)
+	id := msg.ID
+	if id == "" {
+		id = s.IDs.Next(now)
 	}
 	var observers []observer
 	if len(s.hooks) > 0 {
-		own.Properties, observers = s.runHooks(ctx, own, options.Kind)
+		hooked := *msg
+		hooked.ID = id
+		hooked.Properties, observers = s.runHooks(ctx, hooked, options.Kind)
+		msg = &hooked
 	}
-	room, err := s.rules.measure(&own)
+	room, err := s.rules.measure(msg)
 	if err == nil {
 		err = ctx.Err()
 	}
@@ -94,29 +126,31 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 		err = rocketmq.ErrClosed
 	}
 	if err != nil {
-		return &message{id: own.ID, topicName: own.Topic, observers: observers, err: err}
+		return &message{id: id, topicName: msg.Topic, observers: observers, err: err}
 	}
 
-	m := s.messages.get(len(own.Body) + room + len(options.System))
-	m.id, m.topicName, m.observers = own.ID, own.Topic, observers
-	m.key, m.flag, m.kind = own.ShardingKey, own.Flag, options.Kind
-	m.timer = own.Delay > 0 || !own.DeliverAt.IsZero()
-	m.alone = m.kind != Plain || m.timer || own.DelayLevel > 0 || names.IsRetry(own.Topic)
-	if s.config.Deflater != nil && len(own.Body) >= s.config.CompressFrom {
-		m.data, m.sysFlag = s.config.Deflater.Append(m.data, own.Body)
+	m := s.messages.get(remote.BatchEntryOverhead + len(msg.Body) + len(id) + room + len(options.System))
+	m.id, m.topicName, m.observers = id, msg.Topic, observers
+	m.key, m.flag, m.kind = msg.ShardingKey, msg.Flag, options.Kind
+	m.timer = msg.Delay > 0 || !msg.DeliverAt.IsZero()
+	m.alone = m.kind != Plain || m.timer || msg.DelayLevel > 0 || names.IsRetry(msg.Topic)
+	entry := m.data[:remote.BatchBodyAt]
+	if s.config.Deflater != nil && len(msg.Body) >= s.config.CompressFrom {
+		entry, m.sysFlag = s.config.Deflater.Append(entry, msg.Body)
 	} else {
-		m.data = append(m.data, own.Body...)
+		entry = append(entry, msg.Body...)
 	}
 	if m.kind == Half {
 		m.sysFlag |= remote.SysTransactionPrepared
 	}
-	m.bodySize = len(m.data)
-	m.data = append(appendProperties(m.data, &own), options.System...)
+	m.bodySize = int32(len(entry) - remote.BatchBodyAt)
+	m.data = append(appendProperties(entry[:len(entry)+remote.BatchBodyGap], id, msg), options.System...)
+	remote.SealBatchEntry(m.data, m.flag, int(m.bodySize))
 	return m
 }
 
-func appendProperties(dst []byte, msg *rocketmq.Message) []byte {
-	dst = remote.AppendProperty(dst, remote.PropUniqueID, msg.ID)
+func appendProperties(dst []byte, id string, msg *rocketmq.Message) []byte {
+	dst = remote.AppendProperty(dst, remote.PropUniqueID, id)
 	dst = remote.AppendProperty(dst, remote.PropTags, msg.Tag)
 	dst = remote.AppendProperty(dst, remote.PropShardingKey, msg.ShardingKey)
 	dst = appendKeys(dst, msg.Keys)

@@ -38,9 +38,9 @@ func TestAMessageIsRefusedOrDecodesAsItWasSent(t *testing.T) {
 		if err != nil {
 			return
 		}
-		properties := appendProperties(nil, &msg)
+		properties := appendProperties(nil, msg.ID, &msg)
 		d, err := decoder.One(&remote.Record{Topic: "t", Body: msg.Body, Properties: remote.Properties(properties)}, "")
-		if err != nil || len(properties) > room || d.ID != msg.ID || d.Tag != msg.Tag || d.ShardingKey != msg.ShardingKey ||
+		if err != nil || len(properties) > room+len(msg.ID) || d.ID != msg.ID || d.Tag != msg.Tag || d.ShardingKey != msg.ShardingKey ||
 			!slices.Equal(d.Keys, msg.Keys) || !maps.Equal(d.Properties, msg.Properties) {
 			t.Fatalf("%q (room for %d bytes) decodes as %+v, %v", properties, room, d.Message, err)
 		}
@@ -54,7 +54,7 @@ func TestTimersAreRoundedUp(t *testing.T) {
 		"TIMER_DELIVER_MS\x015000\x02": {DeliverAt: time.Unix(5, 0)},
 		"TIMER_DELIVER_MS\x015001\x02": {DeliverAt: time.Unix(5, 1)},
 	} {
-		if got := string(appendProperties(nil, &msg)); got != want {
+		if got := string(appendProperties(nil, "", &msg)); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

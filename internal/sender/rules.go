@@ -46,7 +46,7 @@ func (r Rules) checkTopic(topic string) error {
 }
 
 // measure checks all but the topic, which is checked once, when it is first
-// used. It returns the most that the message's properties take on the wire.
+// used. It returns the most that the message's properties take on the wire, besides its id.
 func (r Rules) measure(msg *rocketmq.Message) (int, error) {
 	if len(msg.Body) == 0 {
 		return 0, invalid("Body", "it is empty")
@@ -64,7 +64,7 @@ func (r Rules) measure(msg *rocketmq.Message) (int, error) {
 	if err := checkProperties(msg.Properties); err != nil {
 		return 0, err
 	}
-	return size + len(msg.ID) + ownPropertiesSize, checkDelay(msg)
+	return size + ownPropertiesSize, checkDelay(msg)
 }
 
 const notText = "is not UTF-8, or has one of the bytes 0x01 and 0x02, which separate properties"
@@ -94,6 +94,9 @@ func checkLabels(msg *rocketmq.Message) error {
 }
 
 func checkProperties(properties map[string]string) error {
+	if len(properties) == 0 {
+		return nil // even a loop over nothing sets up an iterator
+	}
 	for name, value := range properties {
 		switch {
 		case name == "":

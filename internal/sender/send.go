@@ -40,21 +40,29 @@ type Options struct {
 func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Options) (rocketmq.SendResult, error) {
 	start := time.Now()
 	m := s.prepare(ctx, msg, &options, start)
-	if m.err == nil {
-		m.waitFor(s.config.SyncRetries, start.Add(s.config.Timeout))
+	if m.err != nil {
+		return s.conclude(m)
+	}
+	m.waitFor(s.config.SyncRetries, start.Add(s.config.Timeout))
+	s.mu.Lock()
+	var own *flight
+	l := s.accept(m)
+	// A lane watches the time of its first message only, and one that waited for the route has less than others.
+	unwatched := l != nil && l.waiting.first != m && start.Before(m.topic.routed)
+	if l != nil && l.stirredBy(m) {
 		now := time.Now()
-		s.mu.Lock()
-		var own *flight
-		if l := s.accept(m); l != nil {
-			if l.waiting.first == m {
-				own = s.board(l, now)
-			}
-			s.dispatch(l, now)
+		if l.waiting.first == m {
+			own = s.board(l, now)
 		}
-		s.unlock()
-		if own != nil {
-			s.workers.startIfAny(s.fly(ctx, own))
-		}
+		s.dispatch(l, now)
+	}
+	s.unlock()
+	if own != nil {
+		s.workers.startIfAny(s.fly(ctx, own))
+	} else if unwatched {
+		bounded, cancel := context.WithDeadline(ctx, start.Add(s.config.Timeout))
+		defer cancel()
+		return s.await(bounded, m)
 	}
 	return s.await(ctx, m)
 }
@@ -62,17 +70,21 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 // SendAsync waits for room, and then leaves msg to be sent. Unless it returns an
 // error, callback is called exactly once.
 func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options Options, callback func(rocketmq.SendResult, error)) error {
-	m := s.prepare(ctx, msg, &options, time.Now())
+	accepted := time.Now() // read again only after a wait, since the clock is a tenth of the cost
+	m := s.prepare(ctx, msg, &options, accepted)
 	if m.err == nil && !s.budget.tryReserve(m) {
 		m.err = s.budget.reserve(ctx, m)
+		accepted = time.Now()
 	}
 	if m.err == nil {
-		now := time.Now()
-		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, now.Add(s.config.Timeout)
+		if accepted.Before(m.topic.routed) {
+			accepted = m.topic.routed
+		}
+		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, accepted.Add(s.config.Timeout)
 		s.mu.Lock()
 		l := s.accept(m)
-		if l != nil {
-			s.dispatch(l, now)
+		if l != nil && l.stirredBy(m) {
+			s.dispatch(l, time.Now())
 		}
 		s.unlock()
 		if l != nil {
@@ -203,8 +215,7 @@ func (s *Sender) withdraw(cause error, msgs []*message) {
 
 // conclude returns m's outcome, after telling the hooks. It ends m's life.
 func (s *Sender) conclude(m *message) (result rocketmq.SendResult, err error) {
-	result = m.result
-	result.MsgID = m.id
+	result = m.result()
 	if m.err != nil {
 		outcome := rocketmq.OutcomeNotStored
 		if errors.Is(m.err, rocketmq.ErrNotDurable) {

@@ -25,12 +25,14 @@ const lookUpGap = 250 * time.Millisecond
 type topic struct {
 	name     string
 	wireName string
+	routed   time.Time // when its first route came
 	layout   atomic.Pointer[layout]
 	used     atomic.Bool // since retireWhenIdle last looked; changed under Sender.mu
 
 	// Guarded by Sender.mu.
 	route *route.Route // nil until a topic that is being auto-created shows up
 	lanes map[laneKey]*lane
+	last  *lane // of the latest message, and so probably of the next
 
 	// toCreate has the queues of the brokers that will create the topic when they
 	// get its first message. They stay in use after the topic has a route, or it
@@ -129,7 +131,7 @@ func (s *Sender) topic(ctx context.Context, name string) (*topic, error) {
 	if t, ok := s.topics.Load(name); ok {
 		return t.(*topic), nil
 	}
-	t := &topic{name: name, wireName: s.Session.Namespace.Wrap(name), lanes: map[laneKey]*lane{}, toCreate: toCreate}
+	t := &topic{name: name, wireName: s.Session.Namespace.Wrap(name), routed: time.Now(), lanes: map[laneKey]*lane{}, toCreate: toCreate}
 	s.arrange(t, nil)
 	t.used.Store(true)
 	s.topics.Store(name, t)
