@@ -99,7 +99,7 @@ func (c *cluster) fill(ctx context.Context, job load.Job, queues int) error {
 		var s load.Slot
 		messages.Fill(&s)
 		i := n % len(views)
-		note(rocketmq.SendResult{}, views[i].SendAsync(ctx, &rocketmq.Message{Topic: job.Topics[i/queues], Tag: load.Tag, Keys: []string{s.Key}, Body: s.Body}, note))
+		note(rocketmq.SendResult{}, views[i].SendAsync(ctx, &rocketmq.Message{Topic: job.Topics[i/queues], Tag: load.Tag, Keys: s.Keys[:], Body: s.Body}, note))
 	}
 	if err := p.Shutdown(ctx); err != nil || failure.Load() == nil {
 		return err

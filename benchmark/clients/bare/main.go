@@ -103,7 +103,7 @@ func makeFrames(job load.Job, queues, each int) (frames [][]byte, err error) {
 		for range each {
 			var s load.Slot
 			messages.Fill(&s)
-			properties := remote.Properties("").With(remote.PropUniqueID, ids.Next(time.Now())).With(remote.PropTags, load.Tag).With(remote.PropKeys, s.Key)
+			properties := remote.Properties("").With(remote.PropUniqueID, ids.Next(time.Now())).With(remote.PropTags, load.Tag).With(remote.PropKeys, s.Keys[0])
 			if job.Kind == load.Timer {
 				properties = properties.With(remote.PropTimerDeliverAt, strconv.FormatInt(s.DeliverAt.UnixMilli(), 10))
 			}

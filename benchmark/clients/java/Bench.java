@@ -35,8 +35,8 @@ import org.apache.rocketmq.common.message.MessageExt;
  */
 public final class Bench {
     private static final int BATCH_SIZE = 32;
-    private static final int BODIES = 1024;
-    private static final String[] KEYS = new String[10_000];
+    private static final int BODIES = 64;
+    private static final String[] KEYS = new String[1000];
     private static DefaultMQProducer producer;
 
     private final JSONObject job;
@@ -261,12 +261,13 @@ public final class Bench {
     }
 
     private static final class Meter {
-        private static final int BUCKETS_PER_DOUBLING = 64;
+        private static final int BUCKET_SHIFT = 52 - 6;
+        private static final long FIRST_BUCKET = 1023 << 6;
 
         final AtomicLong messages = new AtomicLong();
         final AtomicLong failed = new AtomicLong();
         final AtomicLong offsetSum = new AtomicLong();
-        private final AtomicLongArray latencies = new AtomicLongArray(40 * BUCKETS_PER_DOUBLING);
+        private final AtomicLongArray latencies = new AtomicLongArray(40 << 6);
         private long beganAt;
         private long beganCpu;
 
@@ -284,7 +285,7 @@ public final class Bench {
                 failed.incrementAndGet();
                 return;
             }
-            latencies.incrementAndGet((int) (Math.log(Math.max(System.nanoTime() - since, 1)) / Math.log(2) * BUCKETS_PER_DOUBLING));
+            latencies.incrementAndGet((int) ((Double.doubleToRawLongBits(Math.max(System.nanoTime() - since, 1)) >> BUCKET_SHIFT) - FIRST_BUCKET));
             messages.incrementAndGet();
         }
 
@@ -300,7 +301,7 @@ public final class Bench {
             for (int i = 0; i < latencies.length(); i++) {
                 long count = latencies.get(i);
                 if (count > 0 && left <= count) {
-                    return Math.pow(2, (i + 0.5) / BUCKETS_PER_DOUBLING) / 1e6;
+                    return Double.longBitsToDouble((i + FIRST_BUCKET) << BUCKET_SHIFT | 1L << (BUCKET_SHIFT - 1)) / 1e6;
                 }
                 left -= count;
             }

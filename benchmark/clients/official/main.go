@@ -81,7 +81,7 @@ func (c *client) run(job load.Job) (load.Result, error) {
 
 // message is new for each send, because the client writes to it.
 func message(s *load.Slot) *primitive.Message {
-	m := primitive.NewMessage(s.Topic, s.Body).WithTag(load.Tag).WithKeys([]string{s.Key})
+	m := primitive.NewMessage(s.Topic, s.Body).WithTag(load.Tag).WithKeys(s.Keys[:])
 	if !s.DeliverAt.IsZero() {
 		m.WithProperty("TIMER_DELIVER_MS", strconv.FormatInt(s.DeliverAt.UnixMilli(), 10))
 	}

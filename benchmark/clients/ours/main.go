@@ -32,15 +32,12 @@ func (c *client) run(job load.Job) (load.Result, error) {
 		}
 	}
 
-	// The SDK keeps no reference to a message, so each slot uses one again and again.
-	messages := make([]rocketmq.Message, job.Parallel)
-	message := func(s *load.Slot) *rocketmq.Message {
-		m := &messages[s.Index]
-		m.Topic, m.Tag, m.Keys, m.Body, m.DeliverAt = s.Topic, load.Tag, append(m.Keys[:0], s.Key), s.Body, s.DeliverAt
-		return m
+	// The SDK keeps no reference to a message, so this one stays on the stack.
+	message := func(s *load.Slot) rocketmq.Message {
+		return rocketmq.Message{Topic: s.Topic, Tag: load.Tag, Keys: s.Keys[:], Body: s.Body, DeliverAt: s.DeliverAt}
 	}
 	send := func(s *load.Slot) error {
-		_, err := c.producer.Send(ctx, message(s))
+		_, err := c.producer.Send(ctx, new(message(s)))
 		return err
 	}
 	switch job.Kind {
@@ -50,10 +47,10 @@ func (c *client) run(job load.Job) (load.Result, error) {
 			if callbacks[s.Index] == nil {
 				callbacks[s.Index] = func(_ rocketmq.SendResult, err error) { s.Done(err) }
 			}
-			return c.producer.SendAsync(ctx, message(s), callbacks[s.Index])
+			return c.producer.SendAsync(ctx, new(message(s)), callbacks[s.Index])
 		}), nil
 	case load.Oneway:
-		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneway(ctx, message(s)) }), nil
+		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneway(ctx, new(message(s))) }), nil
 	case load.Latency:
 		watch := load.NewStopwatch()
 		return whilePushing(consumer.PushConfig{ClientConfig: cc, Group: job.Group}, func(push *consumer.Push) error {

@@ -9,13 +9,16 @@ import (
 	"time"
 )
 
-// bucketsPerDoubling gives latencies a resolution of about 1%.
-const bucketsPerDoubling = 64
+// A latency's bucket is its exponent and first six bits as a float, which resolves about 1%.
+const (
+	bucketShift = 52 - 6
+	firstBucket = 1023 << 6 // of one nanosecond
+)
 
 // Meter measures one round. It is safe for concurrent use, and does not allocate.
 type Meter struct {
 	messages, failed, offsetSum atomic.Int64
-	latencies                   [40 * bucketsPerDoubling]atomic.Int64
+	latencies                   [40 << 6]atomic.Int64
 
 	began usage
 }
@@ -44,7 +47,7 @@ func (m *Meter) Record(messages int, since time.Time, err error) {
 		return
 	}
 	m.messages.Add(int64(messages))
-	m.latencies[int(math.Log2(float64(max(time.Since(since), 1)))*bucketsPerDoubling)].Add(int64(messages))
+	m.latencies[math.Float64bits(float64(max(time.Since(since), 1)))>>bucketShift-firstBucket].Add(int64(messages))
 }
 
 // End stops the clock.
@@ -62,7 +65,7 @@ func (m *Meter) percentile(share float64) float64 {
 	left := share * float64(m.messages.Load())
 	for i := range m.latencies {
 		if count := m.latencies[i].Load(); count > 0 && left <= float64(count) {
-			return math.Exp2((float64(i)+0.5)/bucketsPerDoubling) / 1e6
+			return math.Float64frombits(uint64(i+firstBucket)<<bucketShift|1<<(bucketShift-1)) / 1e6
 		} else if count > 0 {
 			left -= float64(count)
 		}

@@ -13,7 +13,7 @@ import (
 const Tag = "paid"
 
 const (
-	distinctKeys = 10_000
+	distinctKeys = 1000
 	bodyShifts   = 64 << 10
 )
 
@@ -21,7 +21,7 @@ const (
 type Slot struct {
 	Index     int
 	Topic     string
-	Key       string
+	Keys      [1]string
 	Body      []byte
 	DeliverAt time.Time
 
@@ -51,7 +51,7 @@ func NewMessages(job Job) *Messages {
 // Fill puts the next message in a slot. A timer is due in one to ten hours.
 func (m *Messages) Fill(s *Slot) {
 	n := mathrand.Int()
-	s.Topic, s.Key = m.job.Topics[n%len(m.job.Topics)], m.keys[n%distinctKeys]
+	s.Topic, s.Keys[0] = m.job.Topics[n%len(m.job.Topics)], m.keys[n%distinctKeys]
 	s.Body = m.noise[n%bodyShifts:][:m.job.BodySize]
 	if s.sent = time.Now(); m.job.Kind == Timer {
 		s.DeliverAt = s.sent.Add(time.Hour + mathrand.N(9*time.Hour))
