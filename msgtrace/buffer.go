@@ -43,10 +43,7 @@ func (t *Tracer) add(r record) {
 	if closed {
 		t.report() // nobody else is left to do it
 	} else if filling {
-		select {
-		case t.filling <- struct{}{}:
-		default:
-		}
+		t.filling.Notify()
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -61,7 +62,7 @@ type Tracer struct {
 	producer *producer.Producer
 	reporter *session.Session // logs events and calls their hooks; it never connects
 
-	filling chan struct{} // a flush is worthwhile before its time
+	filling wakeup.Signal // a flush is worthwhile before its time
 	closing chan struct{}
 	stopped chan struct{}
 	abort   context.CancelFunc
@@ -85,7 +86,7 @@ func New(config Config) (*Tracer, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	t := &Tracer{config: config, filling: make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{})}
+	t := &Tracer{config: config, filling: wakeup.New(), closing: make(chan struct{}), stopped: make(chan struct{})}
 	var err error
 	if t.reporter, err = session.New(config.ClientConfig, session.Owner{Group: group}); err != nil {
 		return nil, err
