@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
 )
 
 // Middleware wraps a [Handler].
@@ -31,8 +32,10 @@ func wrap[H any, M ~func(H) H](handler H, middleware []M) H {
 	return handler
 }
 
-// LogMessages logs each message with its processing time and result, but never its body.
+// LogMessages logs each message with its processing time and result, but never
+// its body. A nil log means logrus's standard logger.
 func LogMessages(log *slog.Logger) Middleware {
+	log = session.LoggerOrDefault(log)
 	return func(next Handler) Handler {
 		return func(ctx context.Context, d *rocketmq.Delivery) error {
 			start := time.Now()
@@ -45,6 +48,7 @@ func LogMessages(log *slog.Logger) Middleware {
 
 // LogBatches is [LogMessages] for batch handlers. The time is that of the whole batch.
 func LogBatches(log *slog.Logger) BatchMiddleware {
+	log = session.LoggerOrDefault(log)
 	return func(next BatchHandler) BatchHandler {
 		return func(ctx context.Context, batch []*rocketmq.Delivery) error {
 			start := time.Now()
