@@ -102,6 +102,7 @@ linters:
             - "${base-path}/admin/**"
             - "${base-path}/msgtrace/**"
             - "!${base-path}/internal/testcluster/**"
+            - "!${base-path}/internal/realcluster/**"
             - "!${base-path}/internal/dbtest/**"
             - "!$test"
           list-mode: strict

@@ -7,6 +7,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // pathSafe matches the versions and broker names that can stand in a file name and in XML.
@@ -52,6 +55,15 @@ func complete(dir string) bool {
 func download(ctx context.Context, version, dir string) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
+	}
+	// One process at a time, whatever its version: Maven 3.8 does not lock its local repository.
+	turn := flock.New(filepath.Join(filepath.Dir(dir), "lock"))
+	if _, err := turn.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return err
+	}
+	defer turn.Close()
+	if complete(dir) {
+		return nil
 	}
 	work, err := os.MkdirTemp(filepath.Dir(dir), version+".partial-")
 	if err != nil {
