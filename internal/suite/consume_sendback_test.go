@@ -15,6 +15,14 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// patientConfig is for counting dead letters. A broker is slow to create their
+// topic, and a send-back that timed out would be repeated and stored twice.
+func (r *rig) patientConfig() consumer.PushConfig {
+	config := r.config()
+	config.RequestTimeout = time.Minute
+	return config
+}
+
 // expire points each send-back outside the commit log, which to a broker is
 // the same as a file that it has deleted. Without locks, none is asked for.
 func (r *rig) expire(cc *rocketmq.ClientConfig, locks bool) {
@@ -44,7 +52,7 @@ func TestFailedMessageThatTheBrokerHasDeletedIsSentFromMemory(t *testing.T) {
 				}, func(context.Context, string) producer.Verdict { return producer.Commit })
 				r.must(err)
 
-				y, config := r.newTray(), r.config()
+				y, config := r.newTray(), r.patientConfig()
 				config.MaxReconsumeTimes = 2
 				r.expire(&config.ClientConfig, locks)
 				r.start(config, y.failing("0"))
@@ -78,7 +86,7 @@ func TestDeletedMessageThatWasStoredCompressedIsStillDeadLettered(t *testing.T) 
 		body := bytes.Repeat([]byte("x"), 5<<20) // more than a broker takes as it is
 		p := sendProducer(t, r.Cluster, producer.Config{MaxMessageSize: len(body)})
 		sendOK(t, p, &rocketmq.Message{Topic: r.topic, Body: body})
-		config := r.config()
+		config := r.patientConfig()
 		r.expire(&config.ClientConfig, true)
 		r.start(config, func(context.Context, *rocketmq.Delivery) error { return consumer.DeadLetter(nil) })
 		r.awaitCommitted(1)
@@ -98,7 +106,7 @@ func TestDeletedMessageThatWasStoredCompressedIsStillDeadLettered(t *testing.T) 
 func TestDeletedMessageThatDoesNotDecodeIsReportedAndPassed(t *testing.T) {
 	onRig(t, 1, func(t *testing.T, r *rig) {
 		sent := sendOK(t, r.producer, &rocketmq.Message{Topic: r.topic, Body: bytes.Repeat([]byte("x"), 10_000)})
-		config := r.config()
+		config := r.patientConfig()
 		config.MaxInflatedSize = 1000
 		r.expire(&config.ClientConfig, true)
 		r.start(config, r.newTray().handle)
@@ -118,7 +126,7 @@ func TestBrokerThatIsClosedForWritingCanBeDrained(t *testing.T) {
 			Topic: retries, DefaultTopic: "TBW102", FilterType: "SINGLE_TAG", ReadQueues: 1, WriteQueues: 1, Perm: remote.PermRead,
 		}})
 		r.sendTo(r.queue(0), 2)
-		y, config := r.newTray(), r.config()
+		y, config := r.newTray(), r.patientConfig()
 		config.MaxReconsumeTimes, config.SuspendCurrentQueueTime = 2, 50*time.Millisecond
 		r.start(config, func(_ context.Context, d *rocketmq.Delivery) error {
 			if y.add(d); string(d.Body) == "0" && d.ReconsumeTimes > 0 {
@@ -140,7 +148,7 @@ func TestBrokerThatIsClosedForWritingCanBeDrained(t *testing.T) {
 
 func TestDeadLetterGetsAllTheRetriesOfItsReader(t *testing.T) {
 	onRig(t, 1, func(t *testing.T, r *rig) {
-		config := r.config()
+		config := r.patientConfig()
 		config.MaxReconsumeTimes = 2
 		r.start(config, r.newTray().failing("0"))
 		r.awaitDeadLetters(r.send(1)...)
