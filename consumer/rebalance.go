@@ -14,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 const (
@@ -136,12 +137,16 @@ func (e *engine) shareOf(ctx context.Context, r *route.Route, lists memberLists)
 	}), err
 }
 
-// askMembers takes a list without us for a failure: the broker has lost our
-// connection, and the heartbeat on the new one is on its way.
+// askMembers takes a list without us for a failure, and heartbeats. The broker
+// may have lost our connection, or dropped the group when its last member left
+// just as we joined; then nothing else would tell it for a whole interval.
 func (e *engine) askMembers(ctx context.Context, broker string) ([]string, error) {
 	ids, err := e.session.Members(ctx, e.group, broker)
 	if err == nil && !slices.Contains(ids, e.session.Config.ClientID) {
 		err = fmt.Errorf("rocketmq: %q: %w", broker, errNotListed)
+	}
+	if errors.Is(err, errNotListed) || session.CodeOf(err) == remote.SystemError { // its answer for an empty group
+		e.session.HeartbeatSoon(broker)
 	}
 	slices.SortFunc(ids, func(a, b string) int { return slices.Compare(utf16.Encode([]rune(a)), utf16.Encode([]rune(b))) })
 	return ids, err

@@ -139,6 +139,20 @@ func (s *Session) Heartbeat(ctx context.Context, addr string) error {
 	return err
 }
 
+// HeartbeatSoon has the keepers of the named broker heartbeat without waiting for their interval.
+func (s *Session) HeartbeatSoon(broker string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.membership == nil {
+		return
+	}
+	for _, k := range s.membership.keepers {
+		if k.broker == broker {
+			k.changed.Notify()
+		}
+	}
+}
+
 // EnsureJoined is Heartbeat to the named broker's master, unless it has had one on the current connection.
 func (s *Session) EnsureJoined(ctx context.Context, broker string) error {
 	addr, err := s.MasterAddr(broker)

@@ -1,10 +1,13 @@
 package suite_test
 
 import (
+	"context"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -36,5 +39,29 @@ func TestNewGroupStartsThoughOneBrokerWasBusyAtFirst(t *testing.T) {
 		})
 		r.start(config, y.handle)
 		y.awaitExactly(r.sendTo(rocketmq.Queue{Topic: r.topic, Broker: "broker-b"}, 2))
+	})
+}
+
+// A broker drops a group whose last member leaves, with any member that joins at that moment.
+func TestMemberThatABrokerForgotHeartbeatsAgainAtOnce(t *testing.T) {
+	onRig(t, 1, func(t *testing.T, r *rig) {
+		y, config := r.newTray(), r.config()
+		config.HeartbeatBrokerInterval = time.Minute
+		var lists atomic.Int64
+		r.Tap(&config.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.Heartbeat && lists.Load() < 2 {
+				return remote.Command{}, nil
+			}
+			if request.Code == remote.GetConsumerList {
+				lists.Add(1)
+			}
+			return next(request)
+		})
+		c := r.newPush(config)
+		r.must(c.Subscribe(r.topic, consumer.Tags(), y.handle))
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Second)
+		defer cancel()
+		r.must(c.Start(ctx))
+		y.awaitExactly(r.send(1))
 	})
 }
