@@ -14,6 +14,9 @@ import (
 // surelyFlushed is an age at which a message is on disk, with room for a broker whose clock is behind.
 const surelyFlushed = 10 * time.Minute
 
+// blindReplay is how far a queue goes back when nothing says where its new messages begin.
+const blindReplay = 10_000
+
 var errQueueCut = errors.New("the broker lost the end of the queue, and reuses its offsets")
 
 // trail is the last message that was fetched. A broker that loses power forgets
@@ -23,9 +26,16 @@ type trail struct {
 	next      int64     // the offset after it, or where the window began
 	stored    time.Time // zero if none has been fetched
 	connected time.Time // the connection to the master on which the position was last right
+	chosen    bool      // the window began at a seek, which may lie past the end
 }
 
-// reconnected reports whether pulled came from a master that may have restarted since the pull before.
+// overran reports whether the queue has become shorter than where we stand: it
+// lost its end, or the topic was made anew. Its last messages may then be new.
+func (t *trail) overran(pulled session.PullResponse) bool {
+	return pulled.Code == remote.PullOffsetMoved && pulled.NextOffset < t.next && !(t.chosen && t.stored.IsZero())
+}
+
+// reconnected reports whether pulled came from a master whose offsets may have changed their meaning since the pull before.
 func (t *trail) reconnected(pulled session.PullResponse) bool {
 	if pulled.Replica != remote.MasterID {
 		return false
@@ -33,7 +43,7 @@ func (t *trail) reconnected(pulled session.PullResponse) bool {
 	if t.connected.IsZero() && t.stored.IsZero() {
 		t.connected = pulled.Connected
 	}
-	return !t.connected.Equal(pulled.Connected)
+	return !t.connected.Equal(pulled.Connected) || t.overran(pulled)
 }
 
 // retrace goes back to the first message that is newer than the last one fetched.
@@ -47,7 +57,11 @@ func (f *fetcher) retrace(ctx context.Context, pulled session.PullResponse) erro
 	if err != nil {
 		return err
 	}
-	if f.trail.stored.IsZero() {
+	switch {
+	case !f.trail.stored.IsZero():
+	case f.trail.overran(pulled):
+		resume = max(pulled.MinOffset, pulled.NextOffset-blindReplay)
+	default:
 		resume = max(resume, f.trail.next)
 	}
 	f.trail.connected, f.behind = pulled.Connected, true
