@@ -16,6 +16,9 @@ const callTimeout = 30 * time.Second
 // ClientConfig returns what a client needs to use the cluster as its administrator.
 func (c *Cluster) ClientConfig() rocketmq.ClientConfig {
 	config := rocketmq.ClientConfig{NamesrvAddr: c.NamesrvAddr(), TLS: c.tlsConfig()}
+	if c.proxy != nil {
+		config.NamesrvAddr = c.proxy.addr()
+	}
 	if c.config.ACL {
 		config.Credentials = administrator
 	}

@@ -2,7 +2,8 @@
 //
 // It needs a JDK (17 or later), and Maven the first time that a version is used. Nodes advertise
 // loopback addresses, but 4.x nodes and every replication port listen on all interfaces:
-// RocketMQ has no setting against that.
+// RocketMQ has no setting against that. The proxy, and releases other than 4.9.7 and 5.5.1,
+// start only where loopback is the only network; see [RunIsolated].
 package realcluster
 
 import (
@@ -30,6 +31,10 @@ type Cluster struct {
 	nodes       map[string]*node
 	nameServers []*node
 	brokers     []*node
+	proxy       *node // nil without Config.Proxy
+	proxyJars   string
+
+	dismissJanitor func()
 }
 
 // Start launches all nodes and returns once every name server lists every broker.
@@ -46,10 +51,16 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	if c.config, err = config.withDefaults(); err != nil {
 		return err
 	}
-	if c.classPath, err = ClassPath(ctx, config.Version); err != nil {
+	if config.NeedsIsolation() {
+		return errNotIsolated
+	}
+	if c.classPath, c.proxyJars, err = config.jars(ctx); err != nil {
 		return err
 	}
 	if c.dir, err = os.MkdirTemp("", "rocketmq-"+config.Version+"-"); err != nil {
+		return err
+	}
+	if c.dismissJanitor, err = removeAfterParent(c.dir); err != nil {
 		return err
 	}
 	if err := c.addNodes(); err != nil {
@@ -58,17 +69,21 @@ func (c *Cluster) start(ctx context.Context, config Config) (err error) {
 	if err := c.writeConfiguration(); err != nil {
 		return err
 	}
-	for _, n := range c.nodes {
+	servers := slices.Concat(c.nameServers, c.brokers)
+	for _, n := range servers {
 		if err := n.launch(c.nodeCommand(n)); err != nil {
 			return err
 		}
 	}
-	for _, n := range c.nodes {
+	for _, n := range servers {
 		if err := n.awaitBoot(ctx); err != nil {
 			return err
 		}
 	}
-	return c.awaitRegistration(ctx)
+	if err := c.awaitRegistration(ctx); err != nil || c.proxy == nil {
+		return err
+	}
+	return c.startProxy(ctx)
 }
 
 func (c *Cluster) addNodes() error {
@@ -78,7 +93,12 @@ func (c *Cluster) addNodes() error {
 	for _, b := range c.config.Brokers {
 		c.brokers = append(c.brokers, &node{name: b.node(), broker: &b})
 	}
-	for _, n := range slices.Concat(c.nameServers, c.brokers) {
+	nodes := slices.Concat(c.nameServers, c.brokers)
+	if c.config.Proxy {
+		c.proxy = &node{name: ProxyNode}
+		nodes = append(nodes, c.proxy)
+	}
+	for _, n := range nodes {
 		ports, err := reservePorts()
 		if err != nil {
 			return err
@@ -97,7 +117,10 @@ func (c *Cluster) writeConfiguration() error {
 	if c.config.TLS != NoTLS {
 		errs = append(errs, c.setUpTLS())
 	}
-	for _, n := range c.nodes {
+	if c.proxy != nil {
+		errs = append(errs, c.writeProxyConfiguration())
+	}
+	for _, n := range slices.Concat(c.nameServers, c.brokers) {
 		properties := nameServerProperties(n)
 		if n.broker != nil {
 			properties = c.brokerProperties(*n.broker, n)
@@ -112,6 +135,9 @@ func (c *Cluster) Close() error {
 	for _, n := range c.nodes {
 		n.kill()
 		n.ports.guard.Close()
+	}
+	if c.dismissJanitor != nil {
+		defer c.dismissJanitor()
 	}
 	return os.RemoveAll(c.dir)
 }

@@ -42,6 +42,18 @@ func TestBadConfigIsRefusedBeforeAnythingStarts(t *testing.T) {
 	}
 }
 
+func TestWhatCannotBeKeptToLoopbackIsRefusedBesideAnotherNetwork(t *testing.T) {
+	if onlyLoopback() {
+		t.Skip("this machine has no other network")
+	}
+	t.Setenv("PATH", "") // so that nothing could start, should the refusal fail
+	for _, config := range []Config{{Version: "5.1.0"}, {Version: "5.5.1", Proxy: true}} {
+		if _, err := Start(t.Context(), config); !errors.Is(err, errNotIsolated) {
+			t.Errorf("%s, proxy %v: got %v", config.Version, config.Proxy, err)
+		}
+	}
+}
+
 func TestReservedPortsNeverOverlap(t *testing.T) {
 	seen := map[int]bool{}
 	for range 200 { // enough for several collisions among random blocks
@@ -103,7 +115,7 @@ func TestStartErrorCarriesTheOutputOfTheJVM(t *testing.T) {
 	}
 }
 
-func TestNodesDieWithTheProgram(t *testing.T) {
+func TestNodesAndStoresGoWithTheProgram(t *testing.T) {
 	config := Config{Version: version(t)}
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux can do this")
@@ -120,7 +132,8 @@ func TestNodesDieWithTheProgram(t *testing.T) {
 	}
 
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), childEnv+"=1", "TMPDIR="+t.TempDir())
+	stores := t.TempDir()
+	child.Env = append(os.Environ(), childEnv+"=1", "TMPDIR="+stores)
 	out, err := child.StdoutPipe()
 	if err != nil {
 		t.Fatal(err)
@@ -141,5 +154,14 @@ func TestNodesDieWithTheProgram(t *testing.T) {
 	_ = conn.SetReadDeadline(time.Now().Add(20 * time.Second))
 	if _, err := conn.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("the broker outlived the program that started it")
+	}
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		left, err := os.ReadDir(stores)
+		if err == nil && len(left) == 0 {
+			break
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("the program left %v behind, %v", left, err)
+		}
 	}
 }

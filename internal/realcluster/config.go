@@ -26,6 +26,11 @@ type Config struct {
 	ACL bool
 	// TLS says what every node demands of its connections; the default is plain text.
 	TLS TLSMode
+	// Proxy adds the node "proxy", a RocketMQ 5 proxy in cluster mode, and makes
+	// [Cluster.ClientConfig] lead through its remoting port.
+	Proxy bool
+	// ProxySettings go into the proxy's configuration file, over the launcher's own.
+	ProxySettings map[string]any
 	// FullSpeed runs the brokers with the optimising compiler, a 4 GiB heap and their stock
 	// settings, as a benchmark should. Otherwise they are tuned to start quickly and idle cheaply.
 	FullSpeed bool
@@ -78,7 +83,7 @@ func (c Config) withDefaults() (Config, error) {
 	if len(c.Brokers) == 0 {
 		c.Brokers = []Broker{{Name: "broker-a"}}
 	}
-	taken := map[string]bool{}
+	taken := map[string]bool{ProxyNode: c.Proxy}
 	for i := range c.NameServers {
 		taken[nameServerNode(i)] = true
 	}
@@ -96,7 +101,7 @@ func (c Config) withDefaults() (Config, error) {
 			return c, fmt.Errorf("slave %q has no master", b.Name)
 		}
 	}
-	return c, nil
+	return c, checkVersion(c.Version)
 }
 
 // frugalProperties shrink the store and quieten background work that no client can observe.
@@ -116,7 +121,7 @@ func nameServerProperties(n *node) map[string]string {
 		"bindAddress": loopback,
 		"listenPort":  strconv.Itoa(n.ports.listen()),
 		// Or a 5.x name server keeps dialling its own port on the machine's outward address.
-		// Early 5.x releases lack this setting.
+		// 5.1.0 lacks this setting, and so needs isolation.
 		"scanAvailableNameSrv": "false",
 	}
 }
@@ -167,7 +172,7 @@ func formatProperties(properties map[string]string) string {
 }
 
 // logFiles send warnings to standard output, and nothing to the user's home directory.
-// 4.x will not start without its three; 5.x takes its one from the class path.
+// 4.x will not start without its three; 5.x and its proxy take theirs from the class path.
 func logFiles() map[string]string {
 	const logback = `<configuration>
   <appender name="out" class="%sch.qos.logback.core.ConsoleAppender">
@@ -176,11 +181,12 @@ func logFiles() map[string]string {
   <root level="WARN"><appender-ref ref="out"/></root>
 </configuration>
 `
-	plain := fmt.Sprintf(logback, "")
+	plain, shaded := fmt.Sprintf(logback, ""), fmt.Sprintf(logback, "org.apache.rocketmq.logging.")
 	return map[string]string{
-		"logback_broker.xml":  plain,
-		"logback_namesrv.xml": plain,
-		"logback_tools.xml":   plain,
-		"rmq.logback.xml":     fmt.Sprintf(logback, "org.apache.rocketmq.logging."),
+		"logback_broker.xml":    plain,
+		"logback_namesrv.xml":   plain,
+		"logback_tools.xml":     plain,
+		"rmq.logback.xml":       shaded,
+		"rmq.proxy.logback.xml": shaded,
 	}
 }

@@ -18,31 +18,49 @@ var pathSafe = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 const pom = `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>local</groupId><artifactId>cluster</artifactId><version>1</version>
-  <dependencies>
-    <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-broker</artifactId><version>%[1]s</version></dependency>
-    <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-namesrv</artifactId><version>%[1]s</version></dependency>
-    <dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-tools</artifactId><version>%[1]s</version></dependency>
-  </dependencies>
+  <dependencies>%s</dependencies>
 </project>
 `
+
+const dependency = `<dependency><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>`
 
 // ClassPath returns the Java class path of a RocketMQ release: its servers, tools and client.
 // The first call for a version fetches the jars with Maven into the user's cache directory.
 func ClassPath(ctx context.Context, version string) (string, error) {
-	if !pathSafe.MatchString(version) {
-		return "", fmt.Errorf("invalid RocketMQ version %q", version)
+	return cachedJars(ctx, version, version, "broker", "namesrv", "tools")
+}
+
+// jars returns the class paths that the cluster needs.
+func (c Config) jars(ctx context.Context) (servers, proxy string, err error) {
+	if servers, err = ClassPath(ctx, c.Version); err == nil && c.Proxy {
+		// Apart from the rest, since RocketMQ 4 has no proxy.
+		proxy, err = cachedJars(ctx, c.Version+"-proxy", c.Version, "proxy")
+	}
+	return servers, proxy, err
+}
+
+func cachedJars(ctx context.Context, name, version string, modules ...string) (string, error) {
+	if err := checkVersion(version); err != nil {
+		return "", err
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "rocketmq-jars", version)
+	dir := filepath.Join(cache, "rocketmq-jars", name)
 	if !complete(dir) {
-		if err := download(ctx, version, dir); err != nil {
+		if err := download(ctx, version, modules, dir); err != nil {
 			return "", fmt.Errorf("fetch RocketMQ %s: %w", version, err)
 		}
 	}
 	return filepath.Join(dir, "lib", "*"), nil
+}
+
+func checkVersion(version string) error {
+	if !pathSafe.MatchString(version) {
+		return fmt.Errorf("invalid RocketMQ version %q", version)
+	}
+	return nil
 }
 
 func complete(dir string) bool {
@@ -52,7 +70,7 @@ func complete(dir string) bool {
 
 // download fills a directory of its own and renames it, so that
 // another process sees either all of the jars or none.
-func download(ctx context.Context, version, dir string) error {
+func download(ctx context.Context, version string, modules []string, dir string) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
@@ -70,7 +88,11 @@ func download(ctx context.Context, version, dir string) error {
 		return err
 	}
 	defer os.RemoveAll(work)
-	if err := writeFiles(work, map[string]string{"pom.xml": fmt.Sprintf(pom, version), "complete": ""}); err != nil {
+	var dependencies []byte
+	for _, module := range modules {
+		dependencies = fmt.Appendf(dependencies, dependency, module, version)
+	}
+	if err := writeFiles(work, map[string]string{"pom.xml": fmt.Sprintf(pom, dependencies), "complete": ""}); err != nil {
 		return err
 	}
 	mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=lib")

@@ -1,9 +1,6 @@
 package realcluster
 
 import (
-	"bytes"
-	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,14 +15,16 @@ func QuickStartFlags() []string {
 	}
 }
 
+// homeFlags send to home whatever RocketMQ would write elsewhere. That includes the native
+// libraries and keys that it unpacks as temporary files, which a killed JVM leaves behind.
+func homeFlags(home string) []string {
+	return []string{"-Duser.home=" + home, "-Djava.io.tmpdir=" + home, "-Dfile.encoding=UTF-8"}
+}
+
 // javaFlags returns the options that all of the cluster's JVMs share.
-// Whatever RocketMQ would write under the user's home directory goes to home.
-func (c *Cluster) javaFlags(home string) []string {
+func (c *Cluster) javaFlags(jars string) []string {
 	flags := []string{
-		"-cp", c.confDir() + string(os.PathListSeparator) + c.classPath,
-		"-Duser.home=" + home,
-		"-Djava.io.tmpdir=" + home, // native libraries are unpacked there, and a killed JVM leaves them
-		"-Dfile.encoding=UTF-8",
+		"-cp", c.confDir() + string(os.PathListSeparator) + jars,
 		"-Drocketmq.home.dir=" + c.dir,
 		"-Drocketmq.namesrv.addr=" + c.NamesrvAddr(),
 	}
@@ -37,34 +36,19 @@ func (c *Cluster) javaFlags(home string) []string {
 
 func (c *Cluster) confDir() string { return filepath.Join(c.dir, "conf") }
 
-// nodeCommand is the command line of a name server or broker.
+// nodeCommand is the command line of a node.
 func (c *Cluster) nodeCommand(n *node) *exec.Cmd {
-	main, tuning := "org.apache.rocketmq.namesrv.NamesrvStartup", QuickStartFlags()
-	if n.broker != nil {
-		main = "org.apache.rocketmq.broker.BrokerStartup"
+	jars, tuning := c.classPath, QuickStartFlags()
+	main := []string{"org.apache.rocketmq.namesrv.NamesrvStartup", "-c"}
+	switch {
+	case n == c.proxy:
+		jars, main = c.proxyJars, []string{"-DRMQ_PROXY_HOME=" + c.dir, "org.apache.rocketmq.proxy.ProxyStartup", "-pc"}
+	case n.broker != nil:
+		main = []string{"org.apache.rocketmq.broker.BrokerStartup", "-c"}
 		if c.config.FullSpeed {
 			tuning = []string{"-Xms4g", "-Xmx4g", "-XX:+UseG1GC"}
 		}
 	}
-	return exec.Command("java", slices.Concat(tuning, c.javaFlags(n.dir), c.config.JVMFlags,
-		[]string{main, "-c", filepath.Join(n.dir, nodeConf)})...)
-}
-
-// Admin runs the Java admin tool (mqadmin) against the cluster, as its administrator,
-// and returns what it printed.
-func (c *Cluster) Admin(ctx context.Context, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "java", slices.Concat(QuickStartFlags(), c.javaFlags(c.dir),
-		[]string{"org.apache.rocketmq.tools.command.MQAdminStartup"}, args)...)
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	p, err := startProcess(cmd)
-	if err != nil {
-		return "", err
-	}
-	<-p.exited
-	// The tool exits with 0 after a failed command too; the stack trace is the only sign.
-	if !cmd.ProcessState.Success() || bytes.Contains(stderr.Bytes(), []byte("Exception")) {
-		return stdout.String(), fmt.Errorf("mqadmin %q failed (%v):\n%s", args, cmd.ProcessState, lastLines(stderr.Bytes()))
-	}
-	return stdout.String(), nil
+	return exec.Command("java", slices.Concat(tuning, homeFlags(n.dir), c.javaFlags(jars), c.config.JVMFlags,
+		main, []string{filepath.Join(n.dir, nodeConf)})...)
 }

@@ -1,13 +1,13 @@
 package realcluster
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"time"
 )
@@ -21,6 +21,9 @@ const (
 // patience bounds each wait, so that a stuck JVM is an error even under a context that never ends.
 const patience = 3 * time.Minute
 
+// booted matches what a server, or the proxy, prints once it listens.
+var booted = regexp.MustCompile("boot success|startup successfully")
+
 type state int
 
 const (
@@ -30,10 +33,10 @@ const (
 	frozen
 )
 
-// A node is a name server or broker, across its restarts.
+// A node is a name server, broker or proxy, across its restarts.
 type node struct {
 	name   string
-	broker *Broker // nil for a name server
+	broker *Broker // nil for the others
 	dir    string
 	ports  portBlock
 
@@ -108,7 +111,7 @@ func (n *node) output() []byte {
 
 func (n *node) awaitBoot(ctx context.Context) error {
 	err := n.await(ctx, func(context.Context) error {
-		if !bytes.Contains(n.output(), []byte("boot success")) {
+		if !booted.Match(n.output()) {
 			return errors.New("still starting")
 		}
 		return nil

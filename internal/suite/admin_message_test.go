@@ -51,7 +51,7 @@ func TestAdminFindsAMessageByKeyAndByEitherID(t *testing.T) {
 func TestAdminNeverDialsTheAddressInAnID(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
 		d.send(1)
-		cc := d.ClientConfig()
+		cc := d.AdminConfig()
 		dial, known := cc.Dial, []string{d.Addr("namesrv"), d.Addr("broker-a"), d.Addr("broker-b")}
 		if dial == nil {
 			dial = new(net.Dialer).DialContext

@@ -26,7 +26,7 @@ type desk struct {
 // newDesk gives the topic that many queues on each broker.
 func newDesk(t *testing.T, c *testcluster.Cluster, queues int) *desk {
 	d := &desk{rig: newRig(t, c, queues, c.Brokers()...), ctx: t.Context()}
-	d.admin = d.newAdmin(admin.Config{ClientConfig: c.ClientConfig()})
+	d.admin = d.newAdmin(admin.Config{ClientConfig: c.AdminConfig()})
 	return d
 }
 
@@ -46,7 +46,7 @@ func (d *desk) newAdmin(config admin.Config) *admin.Admin {
 // tapped returns an admin whose requests pass through f.
 func (d *desk) tapped(config admin.Config, f testcluster.TapFunc) *admin.Admin {
 	timeout := config.RequestTimeout
-	config.ClientConfig = d.ClientConfig()
+	config.ClientConfig = d.AdminConfig()
 	config.RequestTimeout = timeout
 	d.Tap(&config.ClientConfig, f)
 	return d.newAdmin(config)

@@ -210,7 +210,7 @@ func TestAdminInANamespaceSeesOnlyItsOwnAndLeavesNoGroupBehind(t *testing.T) {
 			d.must(err)
 			return result.MsgID
 		}())[0]
-		cc := d.ClientConfig()
+		cc := d.AdminConfig()
 		cc.Namespace = d.Name("ns")
 		a := d.newAdmin(admin.Config{ClientConfig: cc})
 		_, err := a.CreateTopic(d.ctx, admin.TopicSpec{Name: "orders", Queues: 1})

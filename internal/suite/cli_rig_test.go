@@ -51,7 +51,7 @@ type shell struct {
 // inShell runs a test with NAMESRV_ADDR set, and a topic of that many queues on each broker.
 func inShell(t *testing.T, queues int, test func(t *testing.T, d *desk, sh shell)) {
 	testcluster.Run(t, testcluster.Spec{Sockets: true}, func(t *testing.T, c *testcluster.Cluster) {
-		test(t, newDesk(t, c, queues), shell{t: t, env: []string{"NAMESRV_ADDR=" + c.ClientConfig().NamesrvAddr}})
+		test(t, newDesk(t, c, queues), shell{t: t, env: []string{"NAMESRV_ADDR=" + c.AdminConfig().NamesrvAddr}})
 	})
 }
 

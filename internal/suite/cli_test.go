@@ -230,7 +230,7 @@ func TestCommandGivesUpOnASendAfterItsTimeout(t *testing.T) {
 
 func TestCommandInStartsErrorCreatesTheGroupOnASecuredCluster(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Secure: true, Sockets: true}, func(t *testing.T, c *testcluster.Cluster) {
-		d, cc, namespace := newDesk(t, c, 0), c.ClientConfig(), c.Name("ns")
+		d, cc, namespace := newDesk(t, c, 0), c.AdminConfig(), c.Name("ns")
 		keys, err := cc.Credentials.Credentials(d.ctx)
 		d.must(err)
 		key, err := x509.MarshalPKCS8PrivateKey(cc.TLS.Certificates[0].PrivateKey)

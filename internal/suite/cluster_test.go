@@ -187,7 +187,7 @@ func TestClusterSecureAdmitsOnlyKnownClients(t *testing.T) {
 			return c.Call("broker-a", request)
 		}
 		denied := remote.NoPermission
-		if c.Is4x() {
+		if c.Is4x() || c.Is510() { // ACL 1.0
 			denied = remote.SystemError
 		}
 		rawExpect(t, "send", as(user, rawSendRequest(topic, 0, "signed")), remote.Success)

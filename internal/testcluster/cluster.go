@@ -55,7 +55,7 @@ func newCluster(t testing.TB, version string, spec Spec, b backend) *Cluster {
 		conns: map[string]*remote.Conn{}, faults: map[string]fault{}, original: map[setting]string{},
 	}
 	t.Cleanup(func() {
-		for _, node := range c.nodes() {
+		for _, node := range append(c.nodes(), proxy) {
 			c.disconnect(node)
 		}
 	})
@@ -75,6 +75,9 @@ func (c *Cluster) AuthorityPEM() string { return c.backend.AuthorityPEM() }
 
 // Is4x reports whether the brokers are, or behave as, RocketMQ 4.
 func (c *Cluster) Is4x() bool { return strings.HasPrefix(c.version, "4.") }
+
+// Is510 reports whether the brokers are RocketMQ 5.1.0.
+func (c *Cluster) Is510() bool { return c.version == "5.1.0" }
 
 // IsReal reports whether the cluster is Apache RocketMQ itself.
 func (c *Cluster) IsReal() bool {

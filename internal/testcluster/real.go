@@ -90,7 +90,7 @@ func (p *pool) close() error { return p.drop(func(kind) bool { return true }) }
 
 func realConfig(version string, spec Spec) realcluster.Config {
 	open := strconv.FormatBool(!spec.Secure)
-	config := realcluster.Config{Version: version, ACL: spec.Secure, Properties: map[string]string{
+	config := realcluster.Config{Version: version, ACL: spec.Secure, Proxy: throughProxy(), ProxySettings: proxySettings, Properties: map[string]string{
 		"messageDelayLevel":           strings.TrimSpace(strings.Repeat("1s ", 18)),
 		"transactionCheckInterval":    "1000",
 		"transactionTimeOut":          "1000",
@@ -106,6 +106,9 @@ func realConfig(version string, spec Spec) realcluster.Config {
 		"waitTimeMillsInSendQueue":    "10000",
 		"osPageCacheBusyTimeOutMills": "10000",
 	}}
+	if config.Proxy {
+		config.Properties["enableMixedMessageType"] = "true" // see topicAttributes
+	}
 	if spec.Secure {
 		config.TLS = realcluster.MutualTLS
 	}

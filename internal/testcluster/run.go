@@ -44,6 +44,7 @@ func (s Spec) alone() bool { return s.Exclusive || s.Secure || s.Replicated }
 // Main is the body of TestMain. It runs the tests, stops the real clusters, calls the cleanups,
 // checks that no goroutine is left, and exits.
 func Main(m *testing.M, cleanups ...func()) {
+	isolate()
 	// These tests mostly wait, so more of them than there are cores can run at once.
 	// An explicit flag is parsed later, and wins.
 	if err := flag.Set("test.parallel", "8"); err != nil {

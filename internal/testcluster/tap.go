@@ -61,6 +61,9 @@ func (c *Cluster) nodesByAddr() map[string]string {
 	for _, node := range c.nodes() {
 		nodes[c.Addr(node)] = node
 	}
+	if c.IsProxy() {
+		nodes[c.Addr(proxy)] = proxy
+	}
 	return nodes
 }
 
@@ -77,7 +80,7 @@ func (t *tap) relay(ctx context.Context, node string, clientSocket, serverSocket
 	ready := make(chan struct{})
 	carry := func(from *remote.Conn, request remote.Command, f TapFunc, to **remote.Conn) {
 		<-ready
-		response, err := f(node, request, func(request remote.Command) (remote.Command, error) { return forward(ctx, *to, request) })
+		response, err := f(addressee(node, request), request, func(request remote.Command) (remote.Command, error) { return forward(ctx, *to, request) })
 		if err == nil {
 			err = from.Reply(ctx, request, response, forever)
 		}

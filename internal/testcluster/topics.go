@@ -27,6 +27,7 @@ func (c *Cluster) CreateTopic(name string, queuesPerBroker int, brokers ...strin
 	create := remote.Command{Code: remote.CreateTopic, Header: remote.CreateTopicHeader{
 		Topic: name, DefaultTopic: "TBW102", FilterType: "SINGLE_TAG",
 		ReadQueues: queuesPerBroker, WriteQueues: queuesPerBroker, Perm: remote.PermRead | remote.PermWrite,
+		Attributes: c.topicAttributes(),
 	}}
 	for _, broker := range brokers {
 		c.ask(broker, create, nil)
@@ -43,7 +44,7 @@ func (c *Cluster) CreateTopic(name string, queuesPerBroker int, brokers ...strin
 
 func (c *Cluster) routedQueues(topic, broker string) int {
 	c.t.Helper()
-	response := c.Call(nameServer, remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}})
+	response := c.Call(c.router(), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}})
 	if response.Code == remote.TopicNotExist {
 		return 0
 	}
