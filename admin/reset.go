@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -121,7 +122,12 @@ func (a *Admin) applyReset(ctx context.Context, n node, reset Reset, moves []Mov
 			return err
 		}
 		var told remote.OffsetTable
-		if err := a.ask(ctx, n, remote.InvokeResetOffset, header, &told); isCode(err, remote.ConsumerNotOnline) {
+		if searches && version < remote.Version520 {
+			told, err = a.resetEachQueue(ctx, n, header, moves)
+		} else {
+			err = a.ask(ctx, n, remote.InvokeResetOffset, header, &told)
+		}
+		if isCode(err, remote.ConsumerNotOnline) {
 			return nil
 		} else if err != nil {
 			return err
@@ -142,6 +148,20 @@ func (a *Admin) applyReset(ctx context.Context, n node, reset Reset, moves []Mov
 		}
 	}
 	return fmt.Errorf("the members' commits overtook the reset %d times; stop them and repeat it", resetAttempts)
+}
+
+// resetEachQueue names the offsets, for a RocketMQ 5 that still searches as 4 does.
+func (a *Admin) resetEachQueue(ctx context.Context, n node, header remote.ResetOffsetHeader, moves []Move) (remote.OffsetTable, error) {
+	all := remote.OffsetTable{Offsets: remote.QueueMap[int64]{}}
+	for _, m := range moves {
+		var told remote.OffsetTable
+		header.QueueID, header.Offset = &m.Queue.ID, &m.To
+		if err := a.ask(ctx, n, remote.InvokeResetOffset, header, &told); err != nil {
+			return all, err
+		}
+		maps.Copy(all.Offsets, told.Offsets)
+	}
+	return all, nil
 }
 
 func (a *Admin) offsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (int64, error) {

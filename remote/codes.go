@@ -107,6 +107,7 @@ const (
 const (
 	Version497 = 407
 	Version500 = 413
+	Version520 = 453
 	Version551 = 515
 
 	// ClientVersion is 5.3.3: new enough to be sent GoAway.

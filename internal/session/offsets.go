@@ -23,9 +23,9 @@ func (s *Session) MinOffset(ctx context.Context, group string, q rocketmq.Queue)
 }
 
 // OffsetAt returns the offset of the first message stored at or after t, or
-// MaxOffset if there is none. On RocketMQ 4 it reads the queue as group.
+// MaxOffset if there is none. Before RocketMQ 5.2 it reads the queue as group.
 func (s *Session) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
-	exact, err := s.isV5(ctx, q.Broker)
+	exact, err := s.atLeast(ctx, q.Broker, remote.Version520)
 	if err != nil {
 		return 0, err
 	}
@@ -34,7 +34,7 @@ func (s *Session) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 		return s.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
 	}
 
-	// RocketMQ 4 returns the nearest message, and any one of those that share a
+	// RocketMQ 4 and 5.1.0 return the nearest message, and any one of those that share a
 	// millisecond. So aim just before t and read on from there.
 	header.Timestamp--
 	offset, err := s.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
@@ -113,11 +113,12 @@ func (s *Session) askOffset(ctx context.Context, broker string, request remote.C
 	return reply.Offset, Undecodable(addr, err)
 }
 
-func (s *Session) isV5(ctx context.Context, broker string) (bool, error) {
+// atLeast reports whether the broker has that version or a later one.
+func (s *Session) atLeast(ctx context.Context, broker string, wanted int) (bool, error) {
 	addr, _, err := s.ReplicaAddr(broker, remote.MasterID)
 	if err != nil {
 		return false, err
 	}
 	version, err := s.Version(ctx, addr)
-	return version >= remote.Version500, err
+	return version >= wanted, err
 }

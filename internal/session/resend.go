@@ -24,7 +24,7 @@ const (
 // group is locked there: the broker diverts every such send.
 func (s *Session) Resend(ctx context.Context, broker string, header remote.SendBackHeader, d *rocketmq.Delivery, locked bool) (deadLetter bool, err error) {
 	if deadLetter = header.DelayLevel < 0; !deadLetter && locked {
-		if deadLetter, err = s.isV5(ctx, broker); err != nil {
+		if deadLetter, err = s.atLeast(ctx, broker, remote.Version500); err != nil {
 			return false, err
 		}
 	}
