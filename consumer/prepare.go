@@ -84,11 +84,11 @@ func (e *engine) checkGroup(ctx context.Context, subs subscriptions) error {
 	if brokers := e.brokersOf(subs.topics()); len(brokers) > 0 {
 		return enough(eachBroker(ctx, brokers, check))
 	}
-	cluster, err := e.session.Cluster(ctx)
+	homes, err := e.session.Homes(ctx)
 	if err != nil {
 		return err
 	}
-	e.member.home, err = session.FirstAnswer(ctx, slices.Sorted(maps.Keys(cluster.Brokers)), check)
+	e.member.home, err = session.FirstAnswer(ctx, homes, check)
 	return err
 }
 

@@ -21,6 +21,7 @@ const (
 	// rebalanceInterval covers a lost notice. Brokers tell us of changes at once.
 	rebalanceInterval = 20 * time.Second
 	rebalanceGap      = 20 * time.Millisecond // lets a burst of notices become one pass
+	proxyPoll         = time.Second           // a proxy tells of nothing, and a new member waits only handOverWait
 	standbyPoll       = 500 * time.Millisecond
 
 	// lostBrokerGrace is how long we keep our queues on a broker that has left the
@@ -50,7 +51,9 @@ func (e *engine) coordinate() {
 		case e.standby != nil || !slices.Equal(members, e.members): // look at the subscriptions once the others have reacted
 			next = standbyPoll
 		default:
-			next = rebalanceInterval
+			if next = rebalanceInterval; e.session.ViaProxy() {
+				next = proxyPoll
+			}
 			failing.Reset()
 		}
 		endTurn()

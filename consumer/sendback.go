@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -86,10 +87,21 @@ func (o *owner) sendBack(e *entry, held *rocketmq.Delivery, next *verdict) fate 
 		header.DelayLevel = deadLetterLevel
 	}
 	pace := backoff.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}
-	for start := time.Now(); ; {
+	for start, unproven := time.Now(), unsettled; ; {
 		outcome, err := unsettled, o.checkRetryQueue(start)
-		if err == nil {
+		switch {
+		case err == nil && unproven != unsettled:
+			outcome = unproven
+		case err == nil:
 			outcome, err = o.offer(header, held)
+		case !errors.Is(err, errNoRetryRoute):
+			start, unproven = time.Now(), unsettled
+		case unproven == unsettled && o.session.ViaProxy():
+			// There only a send-back makes the retry topic, so its route is the proof afterwards.
+			if unproven, err = o.offer(header, held); err != nil {
+				outcome, unproven = unproven, unsettled
+			}
+			start, err = time.Now(), cmp.Or(err, errNoRetryRoute)
 		}
 		if err != nil && !errors.Is(err, errNoRetryRoute) {
 			o.reportFailure("sending failed messages back", err)
@@ -170,12 +182,13 @@ func (o *owner) checkRetryQueue(since time.Time) error {
 		shares = r.Shares
 	}
 	i := slices.IndexFunc(shares, func(s remote.QueueData) bool { return s.Broker == o.queue.Broker })
+	overdue := time.Since(since) >= registrationPeriod
 	switch {
 	case !o.retriesThroughBroker():
 		return nil
-	case i >= 0 && shares[i].WriteQueues <= 0:
+	case i >= 0 && shares[i].WriteQueues <= 0, i < 0 && overdue && o.session.ViaProxy():
 		return fmt.Errorf("rocketmq: group %q has no retry queue on %q, so a failed message would be lost; set its retryQueueNums to 1", o.group, o.queue.Broker)
-	case i < 0 && time.Since(since) < registrationPeriod:
+	case i < 0 && !overdue:
 		o.session.RefreshSoon(o.retryTopic())
 		return errNoRetryRoute
 	default:

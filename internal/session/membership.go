@@ -80,6 +80,9 @@ func (s *Session) reconcileKeepersLocked() {
 			}
 		}
 	}
+	if addr := s.brokers[proxyAsBroker].Addrs[remote.MasterID]; addr != "" && len(wanted) == 0 {
+		wanted[addr] = proxyAsBroker
+	}
 	for addr, k := range m.keepers {
 		if wanted[addr] == "" {
 			k.stop()

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 
@@ -66,6 +67,7 @@ func (s *Session) AskNameServer(ctx context.Context, request remote.Command, rep
 	}
 	a, err := FirstAnswer(ctx, addrs, func(ctx context.Context, addr string) (answer, error) {
 		response, err := s.Call(ctx, addr, request, nil)
+		s.noteProxy(addr, response)
 		return answer{addr, response.Body}, err
 	})
 	if err != nil {
@@ -86,7 +88,9 @@ func (s *Session) prefer(addr string) {
 // Cluster asks for every broker, and learns their addresses.
 func (s *Session) Cluster(ctx context.Context) (remote.ClusterInfo, error) {
 	var info remote.ClusterInfo
-	if err := s.AskNameServer(ctx, remote.Command{Code: remote.GetClusterInfo}, &info); err != nil {
+	if err := s.AskNameServer(ctx, remote.Command{Code: remote.GetClusterInfo}, &info); errors.Is(err, errors.ErrUnsupported) {
+		return info, during("listing brokers, which takes a name server and not a proxy", err)
+	} else if err != nil {
 		return info, err
 	}
 	s.mu.Lock()

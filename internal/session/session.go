@@ -78,6 +78,7 @@ type Session struct {
 
 	mu          sync.RWMutex
 	nameServers []string // the one that answered last comes first
+	proxy       string   // the address of one of them, if they are proxies
 	links       map[string]*link
 	brokers     map[string]remote.BrokerData // by name, as last seen in any route
 	topics      map[string]*watchedTopic

@@ -1,0 +1,163 @@
+package suite_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/consumer"
+	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// These tests put the habits of 5.1.0 and of the proxy in a tap, so that they run on every cluster.
+
+// as510 caps the brokers' version at 5.1.0, whose search by time may land before the time.
+func as510(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+	const version510 = 433
+	if request.Code == remote.SearchOffset || request.Code == remote.InvokeResetOffset && request.Fields.Get("isForce") == "true" {
+		request.Fields = request.Fields.With("timestamp", "1")
+	}
+	response, err := next(request)
+	response.Version = min(response.Version, version510)
+	return response, err
+}
+
+func TestStartAndResetByTimeAreExactWhereTheBrokersSearchIsNot(t *testing.T) {
+	atDesk(t, 2, func(_ *testing.T, d *desk) {
+		d.sendToEach(2, 2)
+		since := d.moment()
+		later := d.sendToEach(2, 1)
+
+		y, config := d.newTray(), d.config()
+		config.ConsumeFromWhere, config.ConsumeTimestamp = consumer.FromTimestamp, since
+		d.Tap(&config.ClientConfig, as510)
+		member := d.start(config, y.handle)
+		d.awaitCommitted(6)
+		d.stop(member)
+		y.awaitExactly(later)
+
+		d.createGroup()
+		_, err := d.tapped(admin.Config{}, as510).ResetOffsets(d.ctx, admin.Reset{Group: d.group, Topic: d.topic, To: since})
+		d.must(err)
+		d.wantCommitted(4)
+	})
+}
+
+// asProxy marks its routes as a proxy does, lists no brokers, and has a retry topic only once a
+// message was sent back. Unless retryQueues is set, that stores nothing and makes no topic.
+func asProxy(retryQueues bool) testcluster.TapFunc {
+	var sentBack atomic.Bool
+	return func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (response remote.Command, err error) {
+		switch {
+		case request.Code == remote.GetClusterInfo:
+			return remote.Command{Code: remote.NotSupported, Remark: " request type 106 not supported"}, nil
+		case request.Code == remote.SendMessageBack && !retryQueues:
+		case request.Code == remote.GetRoute && strings.HasPrefix(request.Fields.Get("topic"), "%RETRY%") && !sentBack.Load():
+			response.Code = remote.TopicNotExist
+		default:
+			response, err = next(request)
+			sentBack.CompareAndSwap(false, request.Code == remote.SendMessageBack)
+		}
+		if request.Code == remote.GetRoute {
+			response.Fields = response.Fields.With(remote.PropTraceOn, "false")
+		}
+		return response, err
+	}
+}
+
+func TestFirstFailureBehindAProxyIsSentBackWithoutWaitingForTheRetryTopic(t *testing.T) {
+	onRig(t, 1, func(t *testing.T, r *rig) {
+		y, config := r.newTray(), r.config()
+		r.Tap(&config.ClientConfig, asProxy(true))
+		r.start(config, func(_ context.Context, d *rocketmq.Delivery) error {
+			if y.add(d); y.count() == 1 {
+				return errHandler
+			}
+			return nil
+		})
+		sent, began := r.send(1), time.Now()
+		y.awaitExactly(sent, sent)
+		r.awaitCommitted(1)
+		if took := time.Since(began); !r.IsReal() && took > 10*time.Second {
+			t.Errorf("the retry took %v of the bubble's time", took)
+		}
+		if retries := r.Read("%RETRY%" + r.group); len(retries) != 1 {
+			t.Errorf("it was sent back %d times", len(retries))
+		}
+	})
+}
+
+func TestGroupWithoutRetryQueuesLosesNothingBehindAProxy(t *testing.T) {
+	onRig(t, 1, func(_ *testing.T, r *rig) {
+		r.send(2)
+		config := r.config()
+		r.Tap(&config.ClientConfig, asProxy(false))
+		c := r.start(config, r.newTray().failing("1"))
+		r.Eventually("the cause to be reported", func() bool {
+			return slices.ContainsFunc(r.eventsOf(rocketmq.EventRequestFailed), func(e rocketmq.Event) bool {
+				return strings.Contains(e.Err.Error(), "retryQueueNums")
+			})
+		})
+		r.stop(c)
+		r.wantCommitted(1)
+	})
+}
+
+func TestConsumerBehindAProxyWaitsInItsGroupForAMissingTopic(t *testing.T) {
+	onRig(t, 0, func(_ *testing.T, r *rig) {
+		var heartbeats atomic.Int64
+		y, config, proxy := r.newTray(), r.fromLast(), asProxy(true)
+		config.HeartbeatBrokerInterval = 100 * time.Millisecond
+		r.Tap(&config.ClientConfig, func(node string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.Heartbeat {
+				heartbeats.Add(1)
+			}
+			if node == "namesrv" && request.Code != remote.GetRoute { // a proxy answers for the brokers too
+				next = func(request remote.Command) (remote.Command, error) { return r.Call("broker-a", request), nil }
+			}
+			return proxy(node, request, next)
+		})
+		member := r.start(config, y.handle)
+		r.Eventually("the member to keep up its heartbeats", func() bool { return heartbeats.Load() > 5 })
+		r.CreateTopic(r.topic, 2, "broker-a")
+		y.awaitExactly(r.sendToEach(2, 3))
+		r.stop(member)
+	})
+}
+
+func TestAdminBehindAProxySaysThatItNeedsANameServer(t *testing.T) {
+	onRig(t, 0, func(t *testing.T, r *rig) {
+		config := admin.Config{ClientConfig: r.ClientConfig()}
+		if !r.IsProxy() {
+			r.Tap(&config.ClientConfig, asProxy(true))
+		}
+		a, err := admin.New(config)
+		r.must(err)
+		defer a.Close()
+		if _, err := a.CreateGroup(t.Context(), r.group); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "not a proxy") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestMemberBehindAProxyKeepsAskingWhoElseIsThere(t *testing.T) {
+	onRig(t, 1, func(_ *testing.T, r *rig) {
+		var asked atomic.Int64
+		config, proxy := r.config(), asProxy(true)
+		r.Tap(&config.ClientConfig, func(node string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.GetConsumerList {
+				asked.Add(1)
+			}
+			return proxy(node, request, next)
+		})
+		r.start(config, r.newTray().handle)
+		r.Eventually("more look-ups than a member makes that expects to be told", func() bool { return asked.Load() > 12 })
+	})
+}
