@@ -87,6 +87,10 @@ func (s *Session) reconcileKeepersLocked() {
 		if wanted[addr] == "" {
 			k.stop()
 			delete(m.keepers, addr)
+			if l := s.links[addr]; l != nil && k.broker == proxyAsBroker {
+				// The routes reach the proxy by another address, and it would list us once for each.
+				s.goLocked(func(context.Context) { l.Abort(errMovedOn) })
+			}
 		}
 	}
 	for addr, broker := range wanted {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 
 // proxyAsBroker is the name under which a proxy is addressed while no route names a broker.
 const proxyAsBroker = "the proxy"
+
+var errMovedOn = errors.New("the member has moved to the proxy's address in the routes")
 
 // noteProxy looks at a name server's response. A proxy adds its trace switch to each of its own.
 func (s *Session) noteProxy(addr string, response remote.Command) {

@@ -3,6 +3,7 @@ package suite_test
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -114,13 +115,20 @@ func TestConsumerBehindAProxyWaitsInItsGroupForAMissingTopic(t *testing.T) {
 	onRig(t, 0, func(_ *testing.T, r *rig) {
 		var heartbeats atomic.Int64
 		y, config, proxy := r.newTray(), r.fromLast(), asProxy(true)
+		if !r.IsProxy() { // a second address of the broker plays the proxy behind its load balancer
+			broker := netip.MustParseAddrPort(r.Addr("broker-a"))
+			config.NamesrvAddr = netip.AddrPortFrom(broker.Addr(), broker.Port()-2).String()
+		}
 		config.HeartbeatBrokerInterval = 100 * time.Millisecond
 		r.Tap(&config.ClientConfig, func(node string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
-			if request.Code == remote.Heartbeat {
+			switch {
+			case request.Code == remote.Heartbeat:
 				heartbeats.Add(1)
-			}
-			if node == "namesrv" && request.Code != remote.GetRoute { // a proxy answers for the brokers too
-				next = func(request remote.Command) (remote.Command, error) { return r.Call("broker-a", request), nil }
+			case r.IsProxy():
+			case request.Code == remote.GetRoute:
+				next = func(request remote.Command) (remote.Command, error) { return r.Call("namesrv", request), nil }
+			case request.Code == remote.PullMessage && request.Fields.Get("bname") != "broker-a":
+				return remote.Command{Code: remote.TopicNotExist}, nil
 			}
 			return proxy(node, request, next)
 		})
