@@ -24,33 +24,17 @@ func (w *world) delay(ctx context.Context, request *broker.Request, next broker.
 // observe records the commits that reach a broker, and the send-backs that it accepts.
 func (w *world) observe(ctx context.Context, request *broker.Request, next broker.Handler) (*remote.Command, error) {
 	if request.Code == remote.UpdateConsumerOffset {
-		var h remote.UpdateOffsetHeader
-		w.must(request.Fields.Decode(&h))
-		w.record(history.Event{Kind: history.Commit, Group: h.Group, Queue: rocketmq.Queue{Topic: h.Topic, Broker: h.Broker, ID: h.QueueID}, Offset: h.Offset})
+		commit, err := history.OfCommit(&request.Command)
+		w.must(err)
+		w.record(commit)
 	}
 	reply, err := next(ctx, request)
 	if request.Code == remote.SendMessageBack && reply != nil && reply.Code == remote.Success {
-		var h remote.SendBackHeader
-		w.must(request.Fields.Decode(&h))
-		w.mu.Lock()
-		e := w.copies[copyName(h.Broker, h.CommitLogOffset)]
-		w.mu.Unlock()
-		w.record(history.Event{Kind: history.SetAside, Group: h.Group, Msg: e.Msg, Queue: e.Queue, Offset: e.Offset})
+		setAside, err := w.copies.OfSendBack(&request.Command)
+		w.must(err)
+		w.record(setAside)
 	}
 	return reply, err
-}
-
-// noteCopy remembers a delivery by the name that a send-back will give it.
-func (w *world) noteCopy(d *rocketmq.Delivery) {
-	_, commitLogOffset, err := remote.ParseOffsetID(d.OffsetMsgID)
-	w.must(err)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.copies[copyName(d.Queue.Broker, commitLogOffset)] = history.Event{Msg: d.ID, Queue: d.Queue, Offset: d.QueueOffset}
-}
-
-func copyName(broker string, commitLogOffset int64) string {
-	return fmt.Sprint(broker, "@", commitLogOffset)
 }
 
 func (w *world) readBrokers() {

@@ -145,7 +145,8 @@ func (m *member) noteEvent(e rocketmq.Event) {
 func (m *member) report(kind history.Kind, call int64, deliveries ...*rocketmq.Delivery) bool {
 	events := make([]history.Event, len(deliveries))
 	for i, d := range deliveries {
-		events[i] = history.Event{Kind: kind, Group: m.reader, Msg: d.ID, Queue: d.Queue, Offset: d.QueueOffset, Call: call}
+		events[i] = history.OfCopy(kind, m.reader, d)
+		events[i].Call = call
 	}
 	return m.did(events...)
 }
@@ -165,7 +166,7 @@ func (m *member) work(ctx context.Context) bool {
 func (m *member) handle(ctx context.Context, batch []*rocketmq.Delivery) error {
 	call := m.next()
 	for _, d := range batch {
-		m.noteCopy(d)
+		m.must(m.copies.Note(d))
 	}
 	m.report(history.Started, call, batch...)
 	if !m.work(ctx) {

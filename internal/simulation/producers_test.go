@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -113,16 +112,9 @@ func (s *sender) announcement(msg *rocketmq.Message) history.Event {
 
 // conclude records a result, after a crash too: what the SDK says must still be true.
 func (s *sender) conclude(id string, result rocketmq.SendResult, err error) {
-	e := history.Event{Kind: history.Acked, Client: s.name, Msg: id, Queue: result.Queue, Offset: result.QueueOffset}
-	if err != nil {
-		failure, ok := errors.AsType[*rocketmq.SendError](err)
-		if !ok {
-			s.must(fmt.Errorf("a send's error has no outcome: %w", err))
-		}
-		e.Note, e.Kind = err.Error(), map[rocketmq.Outcome]history.Kind{
-			rocketmq.OutcomeUnknown: history.Unknown, rocketmq.OutcomeNotStored: history.NotStored, rocketmq.OutcomeStored: history.NotDurable,
-		}[failure.Outcome]
-	}
+	e, err := history.ResultOf(id, result, err)
+	s.must(err)
+	e.Client = s.name
 	s.record(e)
 }
 

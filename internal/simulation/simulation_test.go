@@ -31,12 +31,8 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 		w := simulate(t, seed)
 		if violations := history.Check(w.spec, w.events); len(violations) > 0 {
 			t.Errorf("seed %d has %d violations; repeat it with -seed %d -seeds 1 -count 20. The first of each rule:", seed, len(violations), seed)
-			shown := map[history.Rule]bool{}
-			for _, v := range violations {
-				if !shown[v.Rule] {
-					shown[v.Rule] = true
-					t.Log(v)
-				}
+			for _, v := range history.FirstOfEachRule(violations) {
+				t.Log(v)
 			}
 			w.keepHistory(t)
 		}
@@ -85,7 +81,7 @@ func (w *world) keepHistory(t *testing.T) {
 	if *keepIn == "" {
 		return
 	}
-	file, err := os.Create(filepath.Join(*keepIn, fmt.Sprintf("seed-%d.jsonl", w.seed)))
+	file, err := os.Create(filepath.Join(*keepIn, fmt.Sprintf("seed-%d.tsv", w.seed)))
 	if err != nil {
 		t.Fatal(err)
 	}

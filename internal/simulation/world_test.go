@@ -43,6 +43,7 @@ type world struct {
 	spec           history.Spec
 	began          time.Time
 	chance         *dice // for what depends on timing anyway
+	copies         history.Copies
 
 	storm, life context.Context // end when the faults do, and when the run does
 	disturbers  sync.WaitGroup  // one for each actor that may still cause a fault
@@ -51,8 +52,7 @@ type world struct {
 	mu        sync.Mutex
 	events    []history.Event
 	tally     tally
-	contacts  map[string]int // dials and writes, by address
-	copies    map[string]history.Event
+	contacts  map[string]int          // dials and writes, by address
 	decisions map[string]history.Kind // of the local transactions
 	stores    map[string]*offsetStore // of the broadcasting members
 	senders   map[*sender]bool
@@ -67,7 +67,7 @@ func simulate(t *testing.T, seed uint64, meddlers ...broker.Interceptor) (w *wor
 	synctest.Test(t, func(t *testing.T) {
 		w = &world{
 			t: t, seed: seed, calm: seed%4 == 3, began: time.Now(), tally: tally{}, contacts: map[string]int{},
-			copies: map[string]history.Event{}, decisions: map[string]history.Kind{}, stores: map[string]*offsetStore{},
+			decisions: map[string]history.Kind{}, stores: map[string]*offsetStore{},
 			senders: map[*sender]bool{},
 		}
 		w.chance = w.dice("chance")

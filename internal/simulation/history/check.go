@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -59,6 +60,7 @@ type Spec struct {
 // Violation is a broken promise, with the events that show it.
 type Violation struct {
 	Rule   Rule
+	Group  string // that broke it, if a group did
 	Reason string
 	Events []Event
 }
@@ -78,8 +80,15 @@ func Check(spec Spec, events []Event) []Violation {
 	c := index(spec, events)
 	c.checkSends()
 	c.checkSendOrder()
-	for _, group := range spec.Groups {
-		c.checkGroup(group)
+	ofGroups := make([][]Violation, len(spec.Groups))
+	var replays sync.WaitGroup
+	for i, group := range spec.Groups {
+		own := *c // they share the index, and only read it
+		own.violations, own.blamed = nil, group.Name
+		replays.Go(func() {
+			own.checkGroup(group)
+			ofGroups[i] = own.violations
+		})
 	}
 	for i := range events {
 		switch e := &events[i]; e.Kind {
@@ -91,7 +100,18 @@ func Check(spec Spec, events []Event) []Violation {
 			c.report(NoLeak, "something outlived its shutdown", e)
 		}
 	}
-	return c.violations
+	replays.Wait()
+	return append(c.violations, slices.Concat(ofGroups...)...)
+}
+
+// FirstOfEachRule keeps a report short.
+func FirstOfEachRule(violations []Violation) (first []Violation) {
+	for _, v := range violations {
+		if !slices.ContainsFunc(first, func(shown Violation) bool { return shown.Rule == v.Rule }) {
+			first = append(first, v)
+		}
+	}
+	return first
 }
 
 // Owed counts the messages that groups have yet to handle or dead-letter, for a
@@ -118,17 +138,20 @@ type checker struct {
 	sent       []*message                  // in the order of their Sending
 	queues     map[rocketmq.Queue][]*Event // Stored, by offset
 	crashed    map[string]bool
+	thaws      map[*Event]*Event    // by Frozen
 	grown      map[string]time.Time // when each topic first gained queues
 	faulty     bool
 	healed     *Event
+	blamed     string // the group that is being checked
 	violations []Violation
 }
 
 func index(spec Spec, events []Event) *checker {
 	c := &checker{
 		Spec: spec, events: events, messages: map[string]*message{}, queues: map[rocketmq.Queue][]*Event{},
-		crashed: map[string]bool{}, grown: map[string]time.Time{},
+		crashed: map[string]bool{}, thaws: map[*Event]*Event{}, grown: map[string]time.Time{},
 	}
+	frozen := map[string]*Event{}
 	for i := range events {
 		e := &events[i]
 		m := c.messages[e.Msg]
@@ -147,6 +170,10 @@ func index(spec Spec, events []Event) *checker {
 			m.copies, c.queues[e.Queue] = append(m.copies, e), append(c.queues[e.Queue], e)
 		case Crashed:
 			c.crashed[e.Client], c.faulty = true, true
+		case Frozen:
+			frozen[e.Client], c.faulty = e, true
+		case Thawed:
+			c.thaws[frozen[e.Client]] = e
 		case Fault, LocksLost:
 			c.faulty = true
 		case QueuesAdded:
@@ -182,7 +209,7 @@ func (m *message) promise() *Event {
 
 // report leaves out the evidence that is nil.
 func (c *checker) report(rule Rule, reason string, evidence ...*Event) {
-	v := Violation{Rule: rule, Reason: reason}
+	v := Violation{Rule: rule, Group: c.blamed, Reason: reason}
 	for _, e := range evidence {
 		if e != nil {
 			v.Events = append(v.Events, *e)

@@ -2,11 +2,14 @@ package history
 
 import (
 	"bytes"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/rocketmqgo/rocketmq-go"
 )
@@ -72,6 +75,7 @@ func TestEachRuleFailsOnItsOwnBreachAndNoOther(t *testing.T) {
 	setAside := []Event{step(Started, "c", "m0", 0), step(Failed, "c", "m0", 0), step(SetAside, "", "m0", 0)}
 	overlap := []Event{step(Started, "c", "m0", 0), step(Started, "d", "m0", 0), step(Handled, "c", "m0", 0), step(Handled, "d", "m0", 0)}
 	locksLost := []Event{{Kind: LocksLost, Queue: rocketmq.Queue{Broker: "a"}}}
+	frozen, thawed := []Event{{Kind: Frozen, Client: "c"}}, []Event{{Kind: Thawed, Client: "c"}}
 	grown := []Event{{Kind: QueuesAdded, Queue: q1}}
 	healed := []Event{{Kind: Fault}, {Kind: Healed}}
 	moved := history{sent("m1", "k", q1, 0), first, handled("m1", q1, 0)}
@@ -110,6 +114,21 @@ func TestEachRuleFailsOnItsOwnBreachAndNoOther(t *testing.T) {
 		"so they do after a restart": {group: Group{Order: ByQueue}, history: history{one, locksLost, overlap}},
 		"so they do long after it": {group: Group{Order: ByQueue}, want: OneAtATime, history: history{
 			one, locksLost, {after(time.Minute, overlap[0])}, overlap[1:],
+		}},
+		"a handler sleeps past its lock": {group: Group{Order: ByQueue}, history: history{
+			one, overlap[:1], frozen, {after(time.Minute, overlap[1])}, thawed, overlap[2:],
+		}},
+		"a handler sleeps within its lock": {group: Group{Order: ByQueue}, want: OneAtATime, history: history{
+			one, overlap[:1], frozen, {after(20*time.Second, overlap[1])}, thawed, overlap[2:],
+		}},
+		"a sleeper starts what it had decided on": {group: Group{Order: ByQueue}, history: history{
+			one, frozen, {after(time.Minute, overlap[1])}, thawed, first, overlap[3:],
+		}},
+		"a sleeper starts it much later": {group: Group{Order: ByQueue}, want: OneAtATime, history: history{
+			one, frozen, {after(time.Minute, overlap[1])}, thawed, {after(80*time.Second, first[0]), first[1]}, overlap[3:],
+		}},
+		"a sleeper goes on without its lock": {group: Group{Order: ByQueue}, want: OneAtATime, history: history{
+			two, first[:1], frozen, {after(time.Minute, overlap[1])}, thawed, first[1:], second, overlap[3:],
 		}},
 		"a crash ends a handler":             {group: Group{Order: ByQueue}, history: history{one, {overlap[1], {Kind: Crashed, Client: "d"}}, first}},
 		"nobody sent it":                     {history: history{first}, want: NoPhantom},
@@ -174,14 +193,46 @@ func TestLogsOfKilledProcessesMergeByTime(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	logs[0].WriteString(`{"at":"2000-01`)
+	logs[0].WriteString("9466848")
 	if got, err := Read(&logs[0], &logs[1], strings.NewReader("")); err != nil || !reflect.DeepEqual(got, events) {
 		t.Errorf("got %v, %v; want %v", got, err, events)
 	}
 }
 
+func TestAMergerSortsLogsThatGrowByPiecesOfLines(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var whole, growing bytes.Buffer
+		w, err := NewWriter(&whole)
+		var want []Event
+		for i, second := range rapid.SliceOf(rapid.IntRange(0, 9)).Draw(t, "seconds") {
+			e := Event{At: epoch.Add(time.Duration(second) * time.Second), Offset: int64(i), Call: -1, Queue: q1, InTransaction: i%2 == 0}
+			for _, text := range textsOf(&e) {
+				*text = rapid.StringOf(rapid.RuneFrom([]rune("ab\"\t\né"))).Draw(t, "text")
+			}
+			e.Due, e.Note = e.At.Add(1), e.Note+strings.Repeat("x", second*8000)
+			want = append(want, e)
+			err = errors.Join(err, w.Write(want[i]))
+		}
+		m, polled := NewMerger(0), 0
+		for m.Add(&growing); err == nil && whole.Len() > 0; {
+			growing.Write(whole.Next(rapid.IntRange(1, 90_000).Draw(t, "piece")))
+			var events []Event
+			events, err = m.Poll()
+			polled += len(events)
+		}
+		slices.SortStableFunc(want, func(a, b Event) int { return a.At.Compare(b.At) })
+		if got := m.History(); err != nil || polled != len(want) || !slices.Equal(got, want) {
+			t.Fatalf("polled %d of %d events, or in the wrong order; error: %v", polled, len(want), err)
+		}
+	})
+}
+
 func TestADamagedLogIsAnError(t *testing.T) {
-	for log, want := range map[string]string{"{\"history\":2}\n": "version 1", "{\"history\":1}\n{\n{}\n": "line 2"} {
+	for log, want := range map[string]string{
+		"history 2\n":     "version 1",
+		logHeader + "x\n": "line 2",
+		logHeader + strings.Repeat("0\t", 14) + "\n": "number of fields",
+	} {
 		if _, err := Read(strings.NewReader(log)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %q", log, err, want)
 		}

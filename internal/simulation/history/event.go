@@ -4,11 +4,13 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 // Kind says what an [Event] tells, and so which of its fields are set.
@@ -56,6 +58,8 @@ const (
 const (
 	Fault       Kind = "fault"        // any that has no kind of its own; Note names it
 	Crashed     Kind = "crashed"      // Client is gone, with the handlers that it ran
+	Frozen      Kind = "frozen"       // Client stands still, with the handlers that it runs
+	Thawed      Kind = "thawed"       // Client is about to go on
 	LocksLost   Kind = "locks lost"   // Queue.Broker is about to start again
 	QueuesAdded Kind = "queues added" // to Queue.Topic; this is no fault
 	Healed      Kind = "healed"       // every fault is over
@@ -64,20 +68,48 @@ const (
 
 // Event is one line of a history.
 type Event struct {
-	At     time.Time      `json:"at"`
-	Kind   Kind           `json:"kind"`
-	Client string         `json:"client,omitzero"` // one life of one producer or consumer
-	Group  string         `json:"group,omitzero"`
-	Msg    string         `json:"msg,omitzero"` // the message's id; one Sending for each
-	Queue  rocketmq.Queue `json:"queue,omitzero"`
-	Offset int64          `json:"offset,omitzero"`
+	At     time.Time
+	Kind   Kind
+	Client string // one life of one producer or consumer
+	Group  string
+	Msg    string // the message's id; one Sending for each
+	Queue  rocketmq.Queue
+	Offset int64
 
-	Tag           string    `json:"tag,omitzero"`
-	Key           string    `json:"key,omitzero"` // the sharding key
-	Due           time.Time `json:"due,omitzero"`
-	InTransaction bool      `json:"inTransaction,omitzero"`
-	Call          int64     `json:"call,omitzero"` // of Client's handler; a batch shares one
-	Note          string    `json:"note,omitzero"`
+	Tag           string
+	Key           string // the sharding key
+	Due           time.Time
+	InTransaction bool
+	Call          int64 // of Client's handler; a batch shares one
+	Note          string
+}
+
+// ResultOf returns the event for what a send of msg has returned.
+func ResultOf(msg string, result rocketmq.SendResult, err error) (Event, error) {
+	e := Event{Kind: Acked, Msg: msg, Queue: result.Queue, Offset: result.QueueOffset}
+	if err == nil {
+		return e, nil
+	}
+	failure, ok := errors.AsType[*rocketmq.SendError](err)
+	if !ok {
+		return e, fmt.Errorf("a send's error has no outcome: %w", err)
+	}
+	e.Note, e.Kind = err.Error(), map[rocketmq.Outcome]Kind{
+		rocketmq.OutcomeUnknown: Unknown, rocketmq.OutcomeNotStored: NotStored, rocketmq.OutcomeStored: NotDurable,
+	}[failure.Outcome]
+	return e, nil
+}
+
+// OfCopy returns an event about the stored copy that d came from.
+func OfCopy(kind Kind, group string, d *rocketmq.Delivery) Event {
+	return Event{Kind: kind, Group: group, Msg: d.ID, Queue: d.Queue, Offset: d.QueueOffset}
+}
+
+// OfCommit returns the event for a request that stores an offset.
+func OfCommit(request *remote.Command) (Event, error) {
+	var h remote.UpdateOffsetHeader
+	err := request.Fields.Decode(&h)
+	return Event{Kind: Commit, Group: h.Group, Queue: rocketmq.Queue{Topic: h.Topic, Broker: h.Broker, ID: h.QueueID}, Offset: h.Offset}, err
 }
 
 func (e Event) String() string {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +12,8 @@ import (
 const (
 	// lockLease is how long a member that is cut off trusts a lock which its broker has forgotten.
 	lockLease = 30 * time.Second
+	// wakeTime is how long a thawed member may take to start a call that it had decided on before its freeze.
+	wakeTime = 10 * time.Second
 	// routeLag is how long a member may take to learn of new queues and hand its own over.
 	routeLag = 35 * time.Second
 )
@@ -46,12 +49,21 @@ type replay struct {
 	inLane    map[lane][]*Event           // the same
 	running   map[lane][]*Event           // Started
 	locksLost map[string]time.Time        // by broker
+	waking    map[string]*waking          // by client
+	overslept map[*Event]bool             // Started
+}
+
+// waking is a member that was frozen for longer than it trusts a lock. No client can stop the one
+// call in each lane that it had begun or decided on, but it must start no other without the lock.
+type waking struct {
+	until time.Time
+	spent map[lane]bool
 }
 
 func (c *checker) checkGroup(group Group) {
 	r := &replay{
 		checker: c, group: group, progress: map[string]*progress{}, settled: map[position]bool{}, lastAt: map[position]*Event{},
-		firstAt: map[position]*Event{},
+		firstAt: map[position]*Event{}, waking: map[string]*waking{}, overslept: map[*Event]bool{},
 		inQueue: map[rocketmq.Queue][]*Event{}, inLane: map[lane][]*Event{}, running: map[lane][]*Event{}, locksLost: map[string]time.Time{},
 	}
 	for queue, stored := range c.queues {
@@ -68,6 +80,8 @@ func (c *checker) checkGroup(group Group) {
 		switch e := &c.events[i]; {
 		case e.Kind == LocksLost:
 			r.locksLost[e.Queue.Broker] = e.At
+		case e.Kind == Frozen:
+			r.freeze(e)
 		case e.Kind == Crashed:
 			for l := range r.running {
 				r.end(l, func(started *Event) bool { return started.Client == e.Client })
@@ -79,6 +93,22 @@ func (c *checker) checkGroup(group Group) {
 	for _, m := range c.sent {
 		if promise := m.promise(); promise != nil && r.wants(promise.Msg) {
 			r.checkArrival(m, promise)
+		}
+	}
+}
+
+func (r *replay) freeze(e *Event) {
+	thawed := r.thaws[e]
+	if thawed == nil || thawed.At.Sub(e.At) < lockLease {
+		return
+	}
+	w := &waking{until: thawed.At.Add(wakeTime), spent: map[lane]bool{}}
+	r.waking[e.Client] = w
+	for l, running := range r.running {
+		for _, started := range running {
+			if started.Client == e.Client {
+				r.overslept[started], w.spent[l] = true, true
+			}
 		}
 	}
 }
@@ -166,18 +196,22 @@ func (r *replay) checkStart(e *Event, p *progress) {
 		r.report(NoPhantom, "the group does not subscribe to this message", sending, e)
 	}
 	if r.group.Order == Concurrent {
-		if r.firstAt[positionOf(e)] == nil {
-			r.firstAt[positionOf(e)] = e
+		if len(r.grown) > 0 {
+			r.firstAt[positionOf(e)] = cmp.Or(r.firstAt[positionOf(e)], e)
+			p.twoOwners = p.twoOwners || r.routesDiffer(r.firstAt[positionOf(e)], e)
 		}
-		p.twoOwners = p.twoOwners || r.routesDiffer(r.firstAt[positionOf(e)], e)
 		return
 	}
 	l := r.laneOf(e)
+	if w := r.waking[e.Client]; w != nil && !w.spent[l] && e.At.Before(w.until) {
+		r.overslept[e], w.spent[l] = true, true
+	}
 	inBatch := map[int64]bool{}
 	for _, other := range r.running[l] {
 		switch {
 		case other.Client == e.Client && other.Call == e.Call:
 			inBatch[other.Offset] = true
+		case other.Client != e.Client && (r.overslept[other] || r.overslept[e]):
 		case other.Client == e.Client || other.At.After(r.locksLost[e.Queue.Broker].Add(lockLease)):
 			r.report(OneAtATime, "two handlers work on one queue or key at once", other, e)
 		}
