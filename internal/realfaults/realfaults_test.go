@@ -43,7 +43,7 @@ var (
 	// A broker saves no offsets in its first 10 s, which only FromFirstOffset is sure to survive.
 	shortRun = scale{
 		Rate: 250, Lag: 2 * time.Second, RoutePoll: 3 * time.Second, From: consumer.FromFirstOffset,
-		messages: 5000, backlog: 300, pause: 2 * time.Second, secondFates: []fate{frozen}, sendsResume: time.Minute,
+		messages: 5000, backlog: 100, pause: 2 * time.Second, secondFates: []fate{frozen}, sendsResume: time.Minute,
 	}
 	longRun = scale{
 		Rate: 1250, Lag: 12 * time.Second,
