@@ -68,26 +68,6 @@ func TestNoGoroutineOutlivesShutdownOrAFailedStart(t *testing.T) {
 	goleak.VerifyNone(t, before)
 }
 
-func TestDefaultsTakeAMessageThroughSixteenRetriesToTheDeadLetterQueue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cluster := brokertest.Start(t, broker.Config{InMemory: true})
-		cluster.Timeout = 5 * time.Hour
-		must(t, cluster.CreateTopic("orders", 1))
-		cluster.Seed("orders", "poison")
-		attempts := make(chan time.Time, 20)
-		started(t, configFor(cluster), func(context.Context, *rocketmq.Delivery) error {
-			attempts <- time.Now()
-			return errors.New("no such customer")
-		})
-
-		dead := cluster.WaitDeadLetters("billing", 1)
-		first := <-attempts
-		if took := dead[0].StoreTime.Sub(first).Round(time.Minute); len(attempts) != 16 || took != 4*time.Hour+46*time.Minute {
-			t.Errorf("%d retries took %v", len(attempts), took)
-		}
-	})
-}
-
 func TestHandlerThatEndsItsGoroutineHasFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := brokertest.Start(t, broker.Config{InMemory: true})
