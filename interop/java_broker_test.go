@@ -17,6 +17,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/interop/internal/javapeer"
 )
 
+// checkInterval gives a cold JVM time to answer. If it is asked twice, it commits twice.
+const checkInterval = 5 * time.Second
+
 // javaOnOurs is two embedded brokers with the topic "orders", and a Java producer for them.
 type javaOnOurs struct {
 	*brokertest.Cluster
@@ -35,7 +38,7 @@ func runJavaOnOurs(t *testing.T, test func(t *testing.T, c javaOnOurs)) {
 			t.Parallel()
 			c := javaOnOurs{t: t, version: version, Cluster: brokertest.Start(t, broker.Config{
 				Version: version, Brokers: 2, MessageDelayLevel: []time.Duration{time.Second},
-				TransactionTimeout: time.Second, TransactionCheckInterval: time.Second, TransactionCheckMax: 1000,
+				TransactionTimeout: time.Second, TransactionCheckInterval: checkInterval, TransactionCheckMax: 1000,
 			})}
 			if err := c.CreateTopic("orders", 2); err != nil {
 				t.Fatal(err)
@@ -156,7 +159,7 @@ func TestOurBrokerEndsJavasTransactionsByVerdictOrByCheck(t *testing.T) {
 		}
 		consumer := c.push(javapeer.ConsumerConfig{})
 		consumer.Await(2)
-		time.Sleep(1500 * time.Millisecond) // another round of checks, which must deliver nothing more
+		time.Sleep(checkInterval + time.Second) // another round of checks, which must deliver nothing more
 		c.expect(consumer.Received(), "[COMMIT_MESSAGE UNKNOW]", "[UNKNOW COMMIT_MESSAGE]")
 	})
 }

@@ -58,6 +58,7 @@ func TestJavaAdminToolReadsOurTrace(t *testing.T) {
 		must(push.Start(ctx))
 		c.Eventually("the second attempt", func() bool { return c.Committed(readers, topic)[sent.Queue] == 1 })
 		must(tracer.Shutdown(ctx))
+		c.AwaitIndex()
 
 		out := javapeer.Admin(t, cc, "queryMsgTraceById", "-i", sent.MsgID)
 		row := ` +127\.0\.0\.1 +\d{4}-\d\d-\d\d [\d:]{8} +\d+ms +`

@@ -113,6 +113,7 @@ func (d *desk) all(messages iter.Seq2[*admin.Message, error]) (all []*admin.Mess
 // findByID waits for the index, which a real broker writes a moment after it has answered.
 func (d *desk) findByID(topic, id string) (found []*admin.Message) {
 	d.t.Helper()
+	d.AwaitIndex() // a message's keys are indexed after its id
 	d.Eventually("the message "+id, func() bool {
 		found, _ = d.admin.FindByID(d.ctx, topic, id)
 		return len(found) > 0

@@ -123,6 +123,7 @@ func TestAdminGivesPartialResultsWhileABrokerIsSilent(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
 		d.createGroup()
 		bodies := d.sendTo(d.queue(0), 2, func(_ int, m *rocketmq.Message) { m.Keys = []string{"k"} })
+		d.AwaitIndex()
 		d.commit(d.queue(0), 1)
 		const timeout = 10 * time.Second
 		a := d.tapped(admin.Config{ClientConfig: rocketmq.ClientConfig{RequestTimeout: timeout}}, func(node string, request remote.Command, next passOn) (remote.Command, error) {

@@ -54,7 +54,7 @@ func TestACLUserStartsFromEachPosition(t *testing.T) {
 		time.Sleep(20 * time.Millisecond)
 		since := time.Now()
 		a.send("2 recent")
-		a.c.Read(a.topic) // waits for the broker to index them
+		a.c.AwaitIndex()
 
 		var waiting []func()
 		for _, start := range []struct {

@@ -100,7 +100,7 @@ func TestFullBufferPausesFetchingAndEveryQueueGoesOn(t *testing.T) {
 		c := r.start(config, y.held(proceed))
 		r.Eventually("both buffers to fill", func() bool {
 			owned := r.queuesOf(c)
-			return len(owned) == 2 && owned[0].State == consumer.QueueBufferFull && owned[1].Buffered > 0
+			return len(owned) == 2 && owned[0].State == consumer.QueueBufferFull && owned[1].Buffered >= 20
 		})
 		time.Sleep(quietSpell)
 		for _, q := range r.queuesOf(c) {

@@ -179,6 +179,9 @@ func TestConsumerReadsFromTheReplicaThatItIsToldTo(t *testing.T) {
 			return response, err
 		})
 		sent := r.send(2)
+		r.Eventually("the slave to put the messages in its queue", func() bool {
+			return c.Call("broker-a-slave", remote.Command{Code: remote.GetMaxOffset, Header: remote.QueueHeader{Topic: r.topic}}).Fields.Get("offset") == "2"
+		})
 		r.start(config, y.handle)
 		y.awaitExactly(sent)
 		if node, _ := servedBy.Load(sent[1]); node != "broker-a-slave" {

@@ -170,7 +170,7 @@ func TestStuckKeyHoldsOnlyItselfAndTheCommit(t *testing.T) {
 		if q := r.awaitState(c, consumer.QueueStuck); q.Offset != 5 || q.Lag() != 395 {
 			t.Errorf("the snapshot says %+v", q)
 		}
-		r.wantCommitted(5)
+		r.awaitCommitted(5)
 		// Fetching stopped at offset 110, the first whole pull that is 100 past it.
 		var want []string
 		for i, body := range sent[:110] {
@@ -179,6 +179,7 @@ func TestStuckKeyHoldsOnlyItselfAndTheCommit(t *testing.T) {
 			}
 		}
 		y.awaitExactly(want)
+		r.wantCommitted(5)
 
 		mended.Store(true)
 		y.awaitExactly(sent)

@@ -68,7 +68,7 @@ func TestDifferentialTimersAndRecall(t *testing.T) {
 		topic := w.createTopic(w.name("t"), 1)
 		for _, timer := range [][]string{
 			{remote.PropTimerDeliverAt, "1"}, {remote.PropTimerDelaySec, "soon"}, {remote.PropTimerDelaySec, "999999999"},
-			{remote.PropTimerDelayMillis, "1500"}, {remote.PropTimerDelaySec, "2", remote.PropUniqueID, "recalled"},
+			{remote.PropTimerDelayMillis, "1500"}, {remote.PropTimerDelaySec, "5", remote.PropUniqueID, "recalled"},
 		} {
 			w.same(twinSend(twinSendHeader(topic, timer...)))
 		}
@@ -81,7 +81,7 @@ func TestDifferentialTimersAndRecall(t *testing.T) {
 				return twinRequest{code: remote.RecallMessage, header: h}
 			})
 		}
-		time.Sleep(4 * time.Second) // to see that the recalled message does not come
+		time.Sleep(7 * time.Second) // to see that the recalled message does not come
 		w.sameQueue(topic, 2)
 		w.sameFor(func(s *twinSide) twinRequest {
 			return twinRequest{code: remote.RecallMessage, header: remote.RecallHeader{Topic: topic, Handle: s.last().RecallHandle}}

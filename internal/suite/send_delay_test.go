@@ -3,6 +3,7 @@ package suite_test
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -45,13 +46,17 @@ func sendTimerTest(t *testing.T, spec testcluster.Spec, test func(*testing.T, *t
 func TestSendTimersAreNeverEarlyAndAboutASecondLateAtMost(t *testing.T) {
 	sendTimerTest(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster, p *producer.Producer, topic string) {
 		const delay = 10 * time.Second
-		due := map[string]time.Time{}
+		due, lastDue := map[string]time.Time{}, map[string]time.Time{}
 		for i := range 10 {
 			msg, at := sendText(topic, "x"), time.Now().Add(delay)
 			if msg.Delay = delay; i%2 == 0 {
 				msg.Delay, msg.DeliverAt = 0, at
 			}
-			due[sendOK(t, p, msg).MsgID] = at
+			id := sendOK(t, p, msg).MsgID
+			due[id], lastDue[id] = at, at
+			if msg.Delay > 0 { // it runs from some moment of the send
+				lastDue[id] = time.Now().Add(delay)
+			}
 			time.Sleep(97 * time.Millisecond) // to meet every part of the broker's one-second slot
 		}
 		time.Sleep(delay)
@@ -59,10 +64,13 @@ func TestSendTimersAreNeverEarlyAndAboutASecondLateAtMost(t *testing.T) {
 		var late []time.Duration
 		for id, d := range sendStored(t, c, topic) {
 			late = append(late, d.StoreTime.Sub(due[id].Truncate(time.Millisecond)))
+			if slot, err := strconv.ParseInt(d.System.Get(remote.PropTimerOut), 10, 64); err != nil || time.UnixMilli(slot).Sub(lastDue[id]) > time.Second {
+				t.Errorf("a timer that was due by %d got the broker's slot %d (%v)", lastDue[id].UnixMilli(), slot, err)
+			}
 		}
 		t.Logf("late by %v to %v", slices.Min(late), slices.Max(late))
-		// A real broker shares its machine with the other tests.
-		if slices.Min(late) < 0 || !c.IsReal() && slices.Max(late) > time.Second || slices.Max(late) > 3*time.Second {
+		// How soon a real broker gets to a slot depends on its machine's load.
+		if slices.Min(late) < 0 || !c.IsReal() && slices.Max(late) > time.Second {
 			t.Errorf("they were late by %v", late)
 		}
 	})
@@ -93,7 +101,7 @@ func TestSendRecallCancelsATimer(t *testing.T) {
 			return sendOK(t, p, &rocketmq.Message{Topic: topic, Body: []byte(body), ShardingKey: "one broker", Delay: delay})
 		}
 		other := sendProducer(t, c, producer.Config{})
-		recalled, kept := timer("recalled", 4*time.Second), timer("kept", 5*time.Second)
+		recalled, kept := timer("recalled", 10*time.Second), timer("kept", 11*time.Second)
 		sendCheck(t, other.Recall(t.Context(), recalled.RecallHandle+"\n"))
 		c.Eventually("the later timer", func() bool { return len(c.Read(topic)) > 0 })
 		sendExpectStored(t, c, topic, "kept")

@@ -130,7 +130,8 @@ func TestSendLosesOnlyTheFirstSecondsSendsToAFrozenBroker(t *testing.T) {
 		freed := frozen.Add(timeout + time.Second)
 		before, waiting, after := sendRate(trials, frozen.Add(-outage/5), frozen), sendRate(trials, frozen, frozen.Add(timeout)), sendRate(trials, freed, frozen.Add(outage))
 		t.Logf("%d of %d sends lost; %.0f/s before, %.0f/s while those waited, %.0f/s for the rest of the outage", lost, len(trials), before, waiting, after)
-		if lost == 0 || lost > 8 || after < before/2 || !c.IsReal() && after < 0.95*before {
+		// Rates can be compared on the fake clock, and in the long run, which has the machine to itself.
+		if lost == 0 || lost > 8 || after == 0 || sendLong() && after < before/2 || !c.IsReal() && after < 0.95*before {
 			t.Error("the producer did not recover")
 		}
 		c.Eventually("broker-a to be used again", func() bool { return sendOK(t, p, sendText(topic, "back")).Queue.Broker == "broker-a" })

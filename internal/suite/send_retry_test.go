@@ -200,6 +200,7 @@ func TestSendAvoidsASlowBrokerUntilItAnswers(t *testing.T) {
 		r, topic, other := newSendRig(t, c, producer.Config{SendMsgTimeout: time.Minute}), c.Topic(1), c.Topic(1, "broker-a")
 		release := r.hold(func(a sendAttempt) bool { return a.bodies[0] == "stuck" }, nil)
 		sendCheck(t, r.To(rocketmq.Queue{Topic: topic, Broker: "broker-a"}).SendAsync(t.Context(), sendText(topic, "stuck"), nil))
+		r.awaitAttempts(1)
 		time.Sleep(time.Second)
 		for _, msg := range sendNumbered(topic, "", 6) {
 			if queue := r.must(msg).Queue; queue.Broker != "broker-b" {

@@ -1,14 +1,31 @@
 package suite_test
 
 import (
+	"bytes"
 	"context"
+	"net"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
+
+// echoSpy counts the reads that bring a text back to the client.
+type echoSpy struct {
+	net.Conn
+	text  []byte
+	count *atomic.Int32
+}
+
+func (s echoSpy) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if bytes.Contains(p[:n], s.text) {
+		s.count.Add(1)
+	}
+	return n, err
+}
 
 // A verdict on the first copy would publish the message and leave the latest to be checked, and published again.
 func TestSendInTransactionEndsTheCopyThatACheckHasMade(t *testing.T) {
@@ -21,9 +38,16 @@ func TestSendInTransactionEndsTheCopyThatACheckHasMade(t *testing.T) {
 			}
 			return next(request)
 		})
+		var checks atomic.Int32
+		dial := cc.Dial
+		cc.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			socket, err := dial(ctx, network, addr)
+			return echoSpy{socket, []byte("slow"), &checks}, err
+		}
 		p := sendProducer(t, c, producer.Config{ClientConfig: cc, Group: c.Group(), TransactionTopics: []string{topic}, CheckTransaction: sendAlways(producer.Unknown)})
 		result, err := p.SendInTransaction(t.Context(), sendText(topic, "slow"), func(context.Context, string) producer.Verdict {
-			time.Sleep(4 * time.Second) // the suite's brokers check every second
+			// The second shows that the producer has had time for the first.
+			c.Eventually("two checks", func() bool { return checks.Load() >= 2 })
 			return producer.Commit
 		})
 		if err != nil || !result.Settled {

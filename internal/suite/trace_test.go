@@ -155,12 +155,15 @@ func TestTraceOfABatchHasEachMessagesOwnResult(t *testing.T) {
 func TestTraceHasEveryVerdictOfATransaction(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
 		r, topic, group := newTraceRig(t, c, "", c.Name("trace")), c.Topic(1, "broker-a"), c.Group()
+		var commits, rollbacks atomic.Int32 // a broker asks again until it has noted a verdict
 		p := sendProducer(t, c, producer.Config{
 			ClientConfig: r.cc, Group: group, TransactionTopics: []string{topic},
 			CheckTransaction: func(_ context.Context, half *rocketmq.Delivery) producer.Verdict {
 				if string(half.Body) == producer.Unknown.String() {
+					commits.Add(1)
 					return producer.Commit
 				}
+				rollbacks.Add(1)
 				return producer.Rollback
 			},
 		})
@@ -178,8 +181,12 @@ func TestTraceHasEveryVerdictOfATransaction(t *testing.T) {
 		end := func(id, verdict string) string {
 			return fmt.Sprintf("EndTransaction|*|DefaultRegion|%s|%s|%s|paid|k|%s|2|%[3]s|%[5]s", group, topic, id, c.Addr("broker-a"), verdict)
 		}
-		r.expect(rolledBack, rolledBack, half(rolledBack), end(rolledBack, "ROLLBACK_MESSAGE|false"))
-		r.expect(undecided, undecided, half(undecided), end(undecided, "UNKNOW|false"), end(undecided, "COMMIT_MESSAGE|true"))
+		expect := func(id, verdict, answer string, checks int32) {
+			t.Helper()
+			r.expect(id, id, append(slices.Repeat([]string{end(id, answer+"|true")}, int(checks)), half(id), end(id, verdict+"|false"))...)
+		}
+		expect(rolledBack, "ROLLBACK_MESSAGE", "ROLLBACK_MESSAGE", rollbacks.Load())
+		expect(undecided, "UNKNOW", "COMMIT_MESSAGE", commits.Load())
 	})
 }
 

@@ -60,7 +60,7 @@ func startEmbedded(t testing.TB, version string, spec Spec) backend {
 	}
 	if spec.Replicated {
 		config.Slaves, config.BrokerRole, config.InSyncReplicas = true, broker.SyncMaster, 2
-		config.SlaveReadEnable, config.SlaveTimeout = true, 500*time.Millisecond
+		config.SlaveReadEnable, config.SlaveTimeout = true, 2*time.Second
 	}
 	var b embeddedBackend
 	var err error

@@ -119,7 +119,7 @@ func realConfig(version string, spec Spec) realcluster.Config {
 		config.Brokers[0].Role = realcluster.SyncMaster
 		config.Brokers = append(config.Brokers, realcluster.Broker{Name: "broker-a", Role: realcluster.Slave})
 		config.Properties["slaveReadEnable"] = "true"
-		config.Properties["slaveTimeout"] = "500"
+		config.Properties["slaveTimeout"] = "2000"
 	}
 	return config
 }

@@ -32,7 +32,7 @@ type Spec struct {
 	// and without auto-creation of topics and groups.
 	Secure bool
 	// Replicated is the SYNC_MASTER "broker-a" and its slave "broker-a-slave", which serves
-	// reads. The master waits 500 ms for it.
+	// reads. The master waits 2 s for it.
 	Replicated bool
 	// FakeTimeLimit is how much time may pass in a bubble before the test counts as stuck.
 	// The default is one hour.

@@ -110,6 +110,14 @@ func (c *Cluster) Read(topic string) []remote.Record {
 	return records
 }
 
+// AwaitIndex waits until the healthy masters can find, by key and by id, all that they have acknowledged.
+func (c *Cluster) AwaitIndex() {
+	c.t.Helper()
+	for _, broker := range c.healthyBrokers() {
+		c.awaitDispatch(broker)
+	}
+}
+
 // awaitDispatch waits for acknowledged messages to reach their queues, which on a real broker takes a
 // moment. The log is dispatched in order, so it follows them with a marker. The broker's runtime
 // information would tell too, but 5.x walks its whole timer wheel to write that.
