@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -145,21 +146,17 @@ func onRequests(strike broker.Interceptor) func(*world, *dice, string) func() bo
 		}
 		when.Node = node
 		share := pick(d, 1, 2, 4)
-		hits := 0
+		var struck atomic.Bool
 		injected := w.cluster.Inject(func(ctx context.Context, request *broker.Request, next broker.Handler) (*remote.Command, error) {
-			if !w.chance.oneIn(share) {
+			// The first is always struck, so that whether a seed covers a fault is not left to chance.
+			if struck.Swap(true) && !w.chance.oneIn(share) {
 				return next(ctx, request)
 			}
-			w.mu.Lock()
-			hits++
-			w.mu.Unlock()
 			return strike(ctx, request, next)
 		}, when)
 		return func() bool {
 			injected.Remove()
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			return hits > 0
+			return struck.Load()
 		}
 	}
 }
