@@ -269,6 +269,9 @@ func TestSettleHooksNestAndCannotHarmAVerdict(t *testing.T) {
 		var calls []string
 		observer := func(name string) rocketmq.Hooks {
 			return rocketmq.Hooks{Settle: func(_ context.Context, info rocketmq.SettleInfo) func(error) {
+				if info.Checked { // a broker may ask at any time, even just after the verdict
+					return nil
+				}
 				calls = append(calls, fmt.Sprintln(name, info.Action, info.Message.Keys, len(info.Message.Body)))
 				info.Message.Keys[0] = "changed"
 				return func(err error) { calls = append(calls, fmt.Sprintln(name, err)) }
