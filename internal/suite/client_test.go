@@ -272,6 +272,7 @@ func TestClientPassesOverNameServersThatAreDeadOrSilent(t *testing.T) {
 		a := newApplication(t, c, c.Topic(1), c.Group())
 		dial := a.dialer()
 		a.cc.NamesrvAddr = " dead.invalid:1 ; silent.invalid:1;" + a.cc.NamesrvAddr + "; "
+		a.cc.RequestTimeout = 0 // the default, which is what the silent one may cost
 		a.cc.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			switch addr {
 			case "dead.invalid:1":

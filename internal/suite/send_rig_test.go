@@ -60,7 +60,7 @@ func newSendRig(t *testing.T, c *testcluster.Cluster, config producer.Config) *s
 	onFailure(t, func() string {
 		var requests []string
 		for _, a := range r.attempts() {
-			requests = append(requests, fmt.Sprintf("%s/%d %.20q", a.node, a.QueueID, a.bodies))
+			requests = append(requests, fmt.Sprintf("%s/%d: %d from %.20q", a.node, a.QueueID, len(a.bodies), a.bodies[:min(1, len(a.bodies))]))
 		}
 		return fmt.Sprintf("%d send requests: %.2000s", len(requests), strings.Join(requests, ", "))
 	})

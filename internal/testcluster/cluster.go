@@ -67,6 +67,11 @@ func newCluster(t testing.TB, version string, spec Spec, b backend) *Cluster {
 func (c *Cluster) ClientConfig() rocketmq.ClientConfig {
 	config := c.backend.ClientConfig()
 	config.Logger = slog.New(slog.NewTextHandler(c.t.Output(), nil))
+	if c.IsReal() && !c.spec.Exclusive && !c.spec.Replicated {
+		// No node is frozen here, but a broker short of CPU takes seconds to create a topic.
+		// A send-back that timed out over that would be repeated, and stored twice.
+		config.RequestTimeout = 30 * time.Second
+	}
 	return config
 }
 
