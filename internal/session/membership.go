@@ -181,9 +181,10 @@ func (s *Session) heartbeat(ctx context.Context, addr string) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	// The wait is not taken off the heartbeat's own time, or two callers could fail each other for ever.
+	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if err := l.memberTurn.Acquire(ctx, 1); err != nil {
+	if err := l.memberTurn.Acquire(waiting, 1); err != nil {
 		return nil, transportError(addr, fmt.Errorf("%w: %w", remote.ErrNotSent, err))
 	}
 

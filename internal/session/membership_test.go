@@ -45,3 +45,14 @@ func TestLeavingIsAMembersLastWordToASlowBroker(t *testing.T) {
 		})
 	}
 }
+
+func TestAMemberJoinsABrokerWhoseEveryHeartbeatIsSlow(t *testing.T) {
+	inBubble(t, broker.Config{}, func(t *testing.T, w *world) {
+		w.Inject(broker.Slow(2500*time.Millisecond), broker.When{Codes: []int{remote.Heartbeat}})
+		w.consume()
+		time.Sleep(time.Minute)
+		if events := w.reported(rocketmq.EventRequestFailed, nil); len(events) > 0 {
+			t.Errorf("every heartbeat was answered in time, but the events are %v", events)
+		}
+	})
+}
