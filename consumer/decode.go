@@ -112,13 +112,16 @@ func countRecords(data []byte) (count int) {
 func (f *fetcher) decode(pulled session.PullResponse) (entries []entry, next int64, err error) {
 	u := unpacker{decoder: f.session.Decoder, request: f.request, pulled: pulled}
 	entries = make([]entry, 0, countRecords(pulled.Records))
-	sub := f.subs[f.queue.Topic]
+	sub, deadLetters := f.subs[f.queue.Topic], f.readsDeadLetters()
 	bytes, allowance := 0, f.allowance(len(pulled.Records), cap(entries))
 	for m := range u.messages() {
 		d := m.delivery
 		e := entry{
 			delivery: d, sub: sub, offset: d.QueueOffset, commitLogOffset: m.commitLogOffset, id: d.ID, topic: d.Topic,
 			failures: d.ReconsumeTimes, size: len(d.Body) + len(d.System) + deliveryOverhead,
+		}
+		if deadLetters {
+			e.failures = 0 // the stored count is of the attempts that made it one
 		}
 		if m.err == nil {
 			f.trail.next, f.trail.stored = d.QueueOffset+1, d.StoreTime

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
@@ -53,6 +55,8 @@ type engine struct {
 	pausedAll bool
 	paused    map[rocketmq.Queue]bool // exceptions to pausedAll
 	rates     map[string]*rates       // by topic
+
+	turnsByBroker map[string]*semaphore.Weighted
 }
 
 type phase int
@@ -82,6 +86,8 @@ func newEngine(s settings) *engine {
 		budget:   budget{limit: s.byteLimit},
 		paused:   map[rocketmq.Queue]bool{},
 		rates:    map[string]*rates{},
+
+		turnsByBroker: map[string]*semaphore.Weighted{},
 	}
 	e.coordinating, e.stopCoordinating = context.WithCancel(context.Background())
 	e.handling, e.cancelHandlers = context.WithCancel(context.Background())

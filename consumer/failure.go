@@ -57,9 +57,6 @@ func (p *pool) failLocked(o *owner, e *entry, err error) {
 	if chosen, ok := errors.AsType[*verdict](err); ok {
 		next.delay, next.deadLetter = chosen.delay, chosen.deadLetter
 	}
-	if e.retry == nil && o.readsDeadLetters() {
-		e.failures = 0 // the stored count is of the attempts that made it a dead letter
-	}
 	next.deadLetter = next.deadLetter || e.failures >= p.config.MaxReconsumeTimes
 	o.retryErr = err
 	if !next.deadLetter && o.retriesInPlace() {

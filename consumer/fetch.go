@@ -216,6 +216,9 @@ func (f *fetcher) recoverFrom(ctx context.Context, err error) {
 		f.filling = false
 		f.scheduleLocked()
 	})
+	if errors.Is(err, rocketmq.ErrTopicNotFound) {
+		f.trail.connected = time.Time{} // a topic that is made anew counts its offsets from 0
+	}
 	f.fail("pulling", err)
 	f.request.Replica, f.behind = remote.MasterID, true
 	f.pace.Wait(ctx)

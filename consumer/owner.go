@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
@@ -24,6 +26,7 @@ type owner struct {
 	room, dirty, checkLock, progress wakeup.Signal
 	commitTurn                       chan struct{}
 	sendBackTurns                    chan struct{}
+	pullTurns                        *semaphore.Weighted
 
 	// The rest is guarded by the engine's mutex.
 	window         *window // nil until the position is known, and again after the drain
@@ -64,6 +67,7 @@ func newOwner(e *engine, q rocketmq.Queue) *owner {
 		room: wakeup.New(), dirty: wakeup.New(), checkLock: wakeup.New(), progress: wakeup.New(),
 		commitTurn:    make(chan struct{}, 1),
 		sendBackTurns: make(chan struct{}, sendBacksAtOnce),
+		pullTurns:     e.pullTurnsLocked(q.Broker),
 		isPaused:      e.isPausedLocked(q),
 		topicRates:    e.ratesLocked(q.Topic),
 		lastToStart:   math.MaxInt64,
@@ -153,7 +157,7 @@ func (o *owner) seekLocked(offset int64) {
 		return
 	}
 	o.discardWindowLocked()
-	o.window, o.trail, o.recommit = newWindow(o.order, offset), trail{next: offset}, true
+	o.window, o.trail, o.recommit = newWindow(o.order, offset), trail{next: offset, chosen: true}, true
 	o.interruptFetchLocked()
 	o.dirty.Notify()
 	o.progress.Notify()

@@ -4,11 +4,16 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 )
 
 const (
 	maxPullsAhead = 7
+
+	// maxPullsToBroker keeps a thousand queues from all being answered at once. Long polls do not count.
+	maxPullsToBroker = 128
 
 	// largeBacklog is where draining a queue starts to be mostly garbage collection.
 	largeBacklog = 10_000
@@ -46,6 +51,12 @@ func (f *fetcher) pullsAhead() int {
 // pullInARow sends count pulls at once, each at the offset that the one before is
 // expected to reach, and digests their answers until one misses. It returns the last that it heeded.
 func (f *fetcher) pullInARow(ctx context.Context, request session.PullRequest, count int, asked time.Time) (last session.PullResponse, err error) {
+	if request.Hold == 0 {
+		if err := f.pullTurns.Acquire(ctx, int64(count)); err != nil {
+			return last, err
+		}
+		defer f.pullTurns.Release(int64(count))
+	}
 	first, step := request.Offset, int64(f.stride.messages)
 	row := make([]session.PendingPull, 0, 1+maxPullsAhead)
 	for ; len(row) < count && err == nil; request.Offset += step {
@@ -69,6 +80,13 @@ func (f *fetcher) pullInARow(ctx context.Context, request session.PullRequest, c
 		}
 	}
 	return last, err
+}
+
+func (e *engine) pullTurnsLocked(broker string) *semaphore.Weighted {
+	if e.turnsByBroker[broker] == nil {
+		e.turnsByBroker[broker] = semaphore.NewWeighted(maxPullsToBroker)
+	}
+	return e.turnsByBroker[broker]
 }
 
 // makeHeadroomLocked spaces out garbage collections once there is a large

@@ -93,7 +93,7 @@ func (e *engine) takeLocked(batch []*entry, limit int) (*owner, []*entry) {
 // retried from memory it is a copy, as a handler can change it.
 func (o *owner) handOutLocked(e *entry) *rocketmq.Delivery {
 	d := e.delivery
-	if o.pushes && (o.ordered() || o.broadcasting()) {
+	if o.pushes && o.retriesInPlace() {
 		d = d.Clone()
 	}
 	d.ReconsumeTimes, d.Backlog = e.failures, max(o.maxOffset-e.offset-1, 0)

@@ -68,7 +68,6 @@ func (e *engine) seek(q rocketmq.Queue, offset int64) bool {
 		return false
 	}
 	o.seekLocked(offset)
-	o.trail.chosen = true
 	return true
 }
 

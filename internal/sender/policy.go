@@ -73,7 +73,9 @@ func judgeRefusal(refusal *rocketmq.BrokerError, messages int) verdict {
 }
 
 // inDoubt reports whether the remark of a general error leaves open that the
-// message was stored: the store does not know, or a proxy gave up on its broker.
+// message was stored: the store does not know, or a proxy gave up on its broker,
+// or lost it, and then quotes the request.
 func inDoubt(remark string) bool {
-	return strings.Contains(remark, "UNKNOWN_ERROR") || strings.Contains(strings.ToLower(remark), "timeout")
+	return strings.Contains(remark, "UNKNOWN_ERROR") || strings.Contains(strings.ToLower(remark), "timeout") ||
+		strings.HasPrefix(remark, "RemotingCommand [")
 }

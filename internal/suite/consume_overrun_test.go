@@ -1,6 +1,7 @@
 package suite_test
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -35,6 +36,35 @@ func TestTopicMadeAnewUnderARunningMemberIsReadFromItsStart(t *testing.T) {
 		c.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: r.topic}})
 		c.CreateTopic(r.topic, 1, "broker-a")
 		y.awaitExactly(old, r.send(2))
+	})
+}
+
+func TestTopicMadeAnewAndLongerThanBeforeIsReadFromItsStart(t *testing.T) {
+	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		r := newRig(t, c, 1)
+		old, y, config := r.send(5), r.newTray(), r.config()
+		refused, refilled := make(chan struct{}), make(chan struct{})
+		var once sync.Once
+		r.Tap(&config.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			response, err := next(request)
+			if request.Code == remote.PullMessage && response.Code == remote.TopicNotExist && request.Fields.Get("topic") == r.topic {
+				once.Do(func() { close(refused) })
+				select {
+				case <-refilled:
+				case <-t.Context().Done():
+				}
+			}
+			return response, err
+		})
+		r.start(config, y.handle)
+		r.awaitCommitted(5)
+		c.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: r.topic}})
+		<-refused
+		time.Sleep(5 * time.Millisecond) // so that the new messages are stored later than the old
+		c.CreateTopic(r.topic, 1, "broker-a")
+		anew := r.send(10)
+		close(refilled)
+		y.awaitExactly(old, anew)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,10 +156,18 @@ func TestDeadLetterGetsAllTheRetriesOfItsReader(t *testing.T) {
 
 		// It also reads the topic that the dead letter came from, whose handler must not get the retries.
 		letters, others := r.newTray(), r.newTray()
+		var attempts atomic.Int64
 		config.Group, config.SuspendCurrentQueueTime = r.Group(), 50*time.Millisecond
 		c := r.newPush(config)
 		r.must(c.Subscribe(r.topic, consumer.Tags("other"), others.handle))
-		r.must(c.Subscribe("%DLQ%"+r.group, consumer.Tags(), letters.failing("0")))
+		r.must(c.Subscribe("%DLQ%"+r.group, consumer.Tags(), func(_ context.Context, d *rocketmq.Delivery) error {
+			letters.add(d)
+			if want := int(attempts.Add(1)) - 1; d.ReconsumeTimes != want || d.Tag == "edited" {
+				t.Errorf("attempt %d has the count %d and the tag %q", want, d.ReconsumeTimes, d.Tag)
+			}
+			d.Tag = "edited"
+			return errHandler
+		}))
 		r.must(r.tryStart(c))
 		r.Eventually("the reader to give up", func() bool { return len(r.Read("%DLQ%"+config.Group)) > 0 })
 		letters.awaitExactly([]string{"0", "0", "0"})

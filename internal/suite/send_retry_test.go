@@ -71,6 +71,7 @@ func TestSendOutcomeStaysUnknownAfterAnyAttemptInDoubt(t *testing.T) {
 		for _, doubt := range []sendFault{
 			sendLoseReply,
 			sendRefuse(remote.SystemError, "UNKNOWN_ERROR"),
+			sendRefuse(remote.SystemError, "RemotingCommand [code=310, language=JAVA, opaque=7]"), // from a proxy that lost its broker
 			sendRefuse(remote.Success, "without the fields of a reply"),
 		} {
 			r.inject(sendInTurn(doubt, sendRefuse(remote.MessageIllegal, "refused")))
