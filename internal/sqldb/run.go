@@ -30,8 +30,9 @@ func IsConflict(err error) bool {
 		return e.SQLState() == "40001" || e.SQLState() == "40P01"
 	}
 	// The other drivers have no method for it, and we import none of them.
+	// 1020 is a write conflict under the snapshot isolation of MariaDB 11.6 and later.
 	text := err.Error()
-	return strings.Contains(text, "Error 1213") || strings.Contains(text, "database is locked")
+	return strings.Contains(text, "Error 1213") || strings.Contains(text, "Error 1020") || strings.Contains(text, "database is locked")
 }
 
 // Retry calls work again while it ends in a conflict, for a few seconds at most.
