@@ -126,6 +126,7 @@ func (f *fetcher) digest(ctx context.Context, pulled session.PullResponse, asked
 
 	next = max(next, f.request.Offset) // a slave that lags may answer with less
 	f.behind = next < pulled.MaxOffset
+	f.trail.chosen = f.trail.chosen && next > pulled.MaxOffset
 	f.learnStride(int(next-f.request.Offset), entries)
 	f.accept(ctx, entries, next, pulled.MaxOffset, asked)
 	f.request.Offset, f.request.Replica = next, pulled.SuggestedBrokerID
@@ -213,12 +214,12 @@ func (f *fetcher) recoverFrom(ctx context.Context, err error) {
 		if errors.Is(err, remote.ErrConnLost) {
 			f.distrustBrokerLocked()
 		}
+		if errors.Is(err, rocketmq.ErrTopicNotFound) {
+			f.trail.deleted, f.owner.trail.deleted = true, true
+		}
 		f.filling = false
 		f.scheduleLocked()
 	})
-	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		f.trail.connected = time.Time{} // a topic that is made anew counts its offsets from 0
-	}
 	f.fail("pulling", err)
 	f.request.Replica, f.behind = remote.MasterID, true
 	f.pace.Wait(ctx)

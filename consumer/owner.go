@@ -129,7 +129,7 @@ func (o *owner) position() bool {
 		if o.seekTo != nil {
 			offset = *o.seekTo
 		}
-		o.window, o.trail, o.fetchErr = newWindow(o.order, offset), trail{next: offset}, nil
+		o.window, o.trail, o.fetchErr = newWindow(o.order, offset), trail{next: offset, chosen: o.seekTo != nil}, nil
 		o.mu.Unlock()
 		o.dirty.Notify()
 		return true

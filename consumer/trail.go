@@ -26,13 +26,14 @@ type trail struct {
 	next      int64     // the offset after it, or where the window began
 	stored    time.Time // zero if none has been fetched
 	connected time.Time // the connection to the master on which the position was last right
-	chosen    bool      // the window began at a seek, which may lie past the end
+	chosen    bool      // the window began at a seek, which may yet prove to lie past the end
+	deleted   bool      // the broker lacked the topic; one that is made anew counts from 0
 }
 
 // overran reports whether the queue has become shorter than where we stand: it
 // lost its end, or the topic was made anew. Its last messages may then be new.
 func (t *trail) overran(pulled session.PullResponse) bool {
-	return pulled.Code == remote.PullOffsetMoved && pulled.NextOffset < t.next && !(t.chosen && t.stored.IsZero())
+	return pulled.Code == remote.PullOffsetMoved && pulled.NextOffset < t.next && !t.chosen
 }
 
 // reconnected reports whether pulled came from a master whose offsets may have changed their meaning since the pull before.
@@ -43,7 +44,7 @@ func (t *trail) reconnected(pulled session.PullResponse) bool {
 	if t.connected.IsZero() && t.stored.IsZero() {
 		t.connected = pulled.Connected
 	}
-	return !t.connected.Equal(pulled.Connected) || t.overran(pulled)
+	return t.deleted || !t.connected.Equal(pulled.Connected) || t.overran(pulled)
 }
 
 // retrace goes back to the first message that is newer than the last one fetched.
@@ -58,13 +59,13 @@ func (f *fetcher) retrace(ctx context.Context, pulled session.PullResponse) erro
 		return err
 	}
 	switch {
-	case !f.trail.stored.IsZero():
+	case !f.trail.stored.IsZero(), f.trail.deleted:
 	case f.trail.overran(pulled):
 		resume = max(pulled.MinOffset, pulled.NextOffset-blindReplay)
 	default:
 		resume = max(resume, f.trail.next)
 	}
-	f.trail.connected, f.behind = pulled.Connected, true
+	f.trail.connected, f.trail.deleted, f.behind = pulled.Connected, false, true
 
 	f.mu.Lock()
 	cut := ctx.Err() == nil && resume < f.trail.next

@@ -32,8 +32,7 @@ func TestTopicMadeAnewUnderARunningMemberIsReadFromItsStart(t *testing.T) {
 		old, y := r.send(5), r.newTray()
 		r.start(r.config(), y.handle)
 		r.awaitCommitted(5)
-		time.Sleep(5 * time.Millisecond) // so that the new messages are stored later than the old
-		c.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: r.topic}})
+		r.deleteTopic()
 		c.CreateTopic(r.topic, 1, "broker-a")
 		y.awaitExactly(old, r.send(2))
 	})
@@ -41,31 +40,73 @@ func TestTopicMadeAnewUnderARunningMemberIsReadFromItsStart(t *testing.T) {
 
 func TestTopicMadeAnewAndLongerThanBeforeIsReadFromItsStart(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
-		r := newRig(t, c, 1)
-		old, y, config := r.send(5), r.newTray(), r.config()
-		refused, refilled := make(chan struct{}), make(chan struct{})
-		var once sync.Once
-		r.Tap(&config.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
-			response, err := next(request)
-			if request.Code == remote.PullMessage && response.Code == remote.TopicNotExist && request.Fields.Get("topic") == r.topic {
-				once.Do(func() { close(refused) })
-				select {
-				case <-refilled:
-				case <-t.Context().Done():
-				}
+		for _, alreadyConsumed := range []bool{false, true} {
+			r := newRig(t, c, 1)
+			old, y, config := r.send(5), r.newTray(), r.config()
+			if alreadyConsumed {
+				first := r.start(config, y.handle)
+				r.awaitCommitted(5)
+				r.stop(first)
 			}
-			return response, err
-		})
-		r.start(config, y.handle)
-		r.awaitCommitted(5)
-		c.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: r.topic}})
-		<-refused
-		time.Sleep(5 * time.Millisecond) // so that the new messages are stored later than the old
-		c.CreateTopic(r.topic, 1, "broker-a")
-		anew := r.send(10)
-		close(refilled)
-		y.awaitExactly(old, anew)
+			atEnd, refused, refilled := make(latch), make(latch), make(latch)
+			r.onPullAnswer(&config.ClientConfig, map[int]func(){
+				remote.PullNotFound:  atEnd.open,
+				remote.TopicNotExist: func() { refused.open(); _ = refilled.wait(t.Context()) },
+			})
+			r.start(config, y.handle)
+			if alreadyConsumed {
+				r.must(atEnd.wait(t.Context()))
+			}
+			r.awaitCommitted(5)
+			r.deleteTopic()
+			r.must(refused.wait(t.Context()))
+			c.CreateTopic(r.topic, 1, "broker-a")
+			anew := r.send(10)
+			refilled.open()
+			y.awaitExactly(old, anew)
+		}
 	})
+}
+
+func TestTopicMadeAnewAfterASeekToItsEndIsReadFromItsStart(t *testing.T) {
+	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		r := newRig(t, c, 1)
+		r.send(5)
+		r.Eventually("the messages to be readable", func() bool { return len(r.Read(r.topic)) == 5 })
+		config, confirmed, remade := r.pullConfig(), make(latch), make(latch)
+		r.onPullAnswer(&config.ClientConfig, map[int]func(){
+			remote.PullNotFound: func() { confirmed.open(); _ = remade.wait(t.Context()) },
+		})
+		config.PullBatchSize, config.PullThresholdForQueue = 1, 1 // so that only the seek reaches the end
+		puller := r.startPull(config)
+		r.must(puller.Seek(r.queue(0), 5))
+		r.must(confirmed.wait(t.Context()))
+		r.deleteTopic()
+		c.CreateTopic(r.topic, 1, "broker-a")
+		anew := r.send(2)
+		remade.open()
+		r.wantPolled(puller, anew)
+	})
+}
+
+// onPullAnswer runs an action, once, before the client gets the first answer with its code.
+func (r *rig) onPullAnswer(config *rocketmq.ClientConfig, actions map[int]func()) {
+	for code, action := range actions {
+		actions[code] = sync.OnceFunc(action)
+	}
+	r.Tap(config, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+		response, err := next(request)
+		if action := actions[response.Code]; action != nil && err == nil && request.Code == remote.PullMessage &&
+			request.Fields.Get("topic") == r.topic && request.Fields.Get("queueId") == "0" {
+			action()
+		}
+		return response, err
+	})
+}
+
+func (r *rig) deleteTopic() {
+	time.Sleep(5 * time.Millisecond) // so that new messages are stored later than the old
+	r.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: r.topic}})
 }
 
 func TestSeekPastTheEndGoesToTheEnd(t *testing.T) {
