@@ -16,7 +16,7 @@ func (p *Producer) Recall(ctx context.Context, handle string) error {
 	text, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(handle, "="))
 	parts := strings.Split(string(text), " ") // version, topic, broker, due time, message id
 	if err != nil || len(parts) < 5 || parts[0] != "v1" {
-		return invalid("RecallHandle", "it is not from the result of a message with a Delay or DeliverAt in the future")
+		return invalid("RecallHandle", "it is not from the result of a message with a Delay or DeliverAt in the future, on a broker that can recall")
 	}
 	release, err := p.sender.Hold()
 	if err != nil {

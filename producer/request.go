@@ -3,6 +3,7 @@ package producer
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -16,6 +17,8 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/sender"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
+
+var errNoReplies = fmt.Errorf("a proxy carries no replies to requests: %w", errors.ErrUnsupported)
 
 // requests are the calls of Request that wait for a reply.
 type requests struct {
@@ -51,6 +54,9 @@ func (r *requests) take(id string) chan<- reply {
 // until ctx ends or, if ctx has no deadline, for SendMsgTimeout. If no reply
 // comes, the error's Outcome is stored: the request may still be handled.
 func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketmq.Delivery, error) {
+	if msg != nil && p.session.ViaProxy() {
+		return nil, notStored(msg.Topic, msg.ID, errNoReplies)
+	}
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
 		deadline = time.Now().Add(p.requests.timeout)
@@ -69,6 +75,9 @@ func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketm
 	sent, err := p.sender.Send(ctx, msg, options)
 	if sent.Status == 0 {
 		return nil, err
+	}
+	if p.session.ViaProxy() { // known only now, if this was the first send
+		return nil, &rocketmq.SendError{Outcome: rocketmq.OutcomeStored, Topic: msg.Topic, MsgID: sent.MsgID, Err: errNoReplies}
 	}
 	p.watchReplyTopic(sent.Queue)
 

@@ -43,6 +43,7 @@ type TransactionResult struct {
 	Verdict Verdict
 
 	// Settled says that the broker has confirmed the Verdict. If not, it will ask CheckTransaction.
+	// Through a proxy it is never set.
 	Settled bool
 }
 
@@ -166,7 +167,8 @@ func (t *transactions) settle(ctx context.Context, half *rocketmq.Message, resul
 	if err != nil {
 		t.session.ReportFailure("ending a transaction", result.Queue, err)
 	}
-	return err == nil && (result.Verdict == Commit || result.Verdict == Rollback)
+	// A proxy accepts any verdict, but passes on only one that answers a check.
+	return err == nil && !t.session.ViaProxy() && (result.Verdict == Commit || result.Verdict == Rollback)
 }
 
 // latestCopy notes one copy of a running transaction's half message, and returns the latest on its broker.
