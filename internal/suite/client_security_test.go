@@ -108,6 +108,7 @@ func TestACLUserLocksAndHandsOverOrderedQueues(t *testing.T) {
 
 func TestACLUserInANamespaceOnTheVIPPort(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Secure: true}, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noVIPPort)
 		a := newApplication(t, c, c.Name("topic"), c.Name("group"))
 		c.CreateTopic("ns%"+a.topic, 1)
 		c.Call("broker-a", remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(remote.DefaultGroupConfig("ns%" + a.group))})

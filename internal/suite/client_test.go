@@ -205,6 +205,7 @@ func (s requestSpy) Write(p []byte) (int, error) {
 
 func TestClientUsesTheVIPPortOnlyWhenAsked(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noVIPPort)
 		host, text, _ := net.SplitHostPort(c.Addr("broker-a"))
 		port, _ := strconv.Atoi(text)
 		mainAddr, vipAddr := c.Addr("broker-a"), net.JoinHostPort(host, strconv.Itoa(port-2))
@@ -241,7 +242,7 @@ func TestClientIsAMemberAgainAtOnceOnANewConnection(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
 		a := newApplication(t, c, c.Topic(1, "broker-a"), c.Group())
 		var latest atomic.Pointer[net.Conn]
-		dial, brokerAddr := a.dialer(), c.Addr("broker-a")
+		dial, brokerAddr := a.dialer(), c.Addr(c.Front("broker-a"))
 		a.cc.HeartbeatBrokerInterval = time.Minute
 		a.cc.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			socket, err := dial(ctx, network, addr)
@@ -255,7 +256,7 @@ func TestClientIsAMemberAgainAtOnceOnANewConnection(t *testing.T) {
 		lost, began := *latest.Load(), time.Now()
 		lost.Close()
 		c.Eventually("the new connection to be a member", func() bool {
-			live := c.Call("broker-a", remote.Command{Code: remote.GetConsumerConns, Header: remote.GroupHeader{Group: a.group}})
+			live := c.Call(c.Front("broker-a"), remote.Command{Code: remote.GetConsumerConns, Header: remote.GroupHeader{Group: a.group}})
 			current := *latest.Load()
 			return current != lost && strings.Contains(string(live.Body), current.LocalAddr().String())
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/testcluster"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -167,5 +168,64 @@ func TestMemberBehindAProxyKeepsAskingWhoElseIsThere(t *testing.T) {
 		})
 		r.start(config, r.newTray().handle)
 		r.Eventually("more look-ups than a member makes that expects to be told", func() bool { return asked.Load() > 12 })
+	})
+}
+
+func TestTransactionBehindAProxyIsNotCalledSettledAndArrives(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, topic := c.ClientConfig(), c.Topic(1, "broker-a")
+		c.Tap(&cc, asProxy(true))
+		p := sendProducer(t, c, producer.Config{ClientConfig: cc, Group: c.Group(), TransactionTopics: []string{topic}, CheckTransaction: sendAlways(producer.Commit)})
+		if result, err := p.SendInTransaction(t.Context(), sendText(topic, "paid"), sendLocal(producer.Commit)); err != nil || result.Settled {
+			t.Errorf("%+v, %v", result, err)
+		}
+		c.Eventually("the message", func() bool { return slices.Contains(sendBodies(c, topic), "paid") })
+	})
+}
+
+func TestRequestBehindAProxyFailsAtOnceAndSaysWhetherItWasStored(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, topic := c.ClientConfig(), c.Topic(1)
+		c.Tap(&cc, asProxy(true))
+		p := sendProducer(t, c, producer.Config{ClientConfig: cc, SendMsgTimeout: time.Minute})
+		_, err := p.Request(t.Context(), sendText(topic, "first"))
+		sendFailed(t, err, rocketmq.OutcomeStored, errors.ErrUnsupported)
+		_, err = p.Request(t.Context(), sendText(topic, "second"))
+		sendFailed(t, err, rocketmq.OutcomeNotStored, errors.ErrUnsupported)
+		sendExpectStored(t, c, topic, "first")
+	})
+}
+
+// A broker takes any message for any topic. A proxy compares it with the topic's message.type.
+func TestMessageOfAnotherTypeThanItsTopicIsRefusedOnlyByAProxy(t *testing.T) {
+	atDesk(t, 0, func(t *testing.T, d *desk) {
+		p := sendProducer(t, d.Cluster, producer.Config{})
+		topicOf := func(kind string) string {
+			topic := d.Name(kind)
+			d.Call("broker-a", remote.Command{Code: remote.CreateTopic, Header: remote.CreateTopicHeader{
+				Topic: topic, DefaultTopic: "TBW102", FilterType: "SINGLE_TAG", ReadQueues: 1, WriteQueues: 1,
+				Perm: remote.PermRead | remote.PermWrite, Attributes: "+message.type=" + kind,
+			}})
+			d.Eventually("the route", func() bool {
+				return d.Call(d.Front("namesrv"), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}}).Code == remote.Success
+			})
+			return topic
+		}
+		if d.Is4x() {
+			t.Skip("not applicable: topics of RocketMQ 4 have no type")
+		}
+		fifo, normal := topicOf("FIFO"), topicOf("NORMAL")
+		_, err := p.SendBatch(t.Context(), sendNumbered(fifo, "key", 3))
+		d.must(err)
+		sendExpectStored(t, d.Cluster, fifo, "0", "1", "2")
+
+		sendOK(t, p, sendText(normal, "plain"))
+		for _, msg := range []*rocketmq.Message{sendKeyed(normal, "key", "keyed"), {Topic: normal, Body: []byte("late"), DelayLevel: 1}} {
+			if _, err := p.Send(t.Context(), msg); !d.IsProxy() {
+				d.must(err)
+			} else if sendFailed(t, err, rocketmq.OutcomeNotStored); !strings.Contains(err.Error(), "NORMAL") {
+				t.Errorf("got %v", err)
+			}
+		}
 	})
 }

@@ -111,6 +111,7 @@ func TestMessagesThatTheBrokerDeletedAreReported(t *testing.T) {
 
 func TestBrokerCanAskForStatusRunningInfoAndOneDelivery(t *testing.T) {
 	onRig(t, 1, func(t *testing.T, r *rig) {
+		skipIf(t, r.Cluster, hiddenMembers)
 		r.send(3, withTag("paid"))
 		var failing atomic.Bool
 		y := r.newTray()

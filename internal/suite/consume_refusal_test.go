@@ -2,6 +2,7 @@ package suite_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +19,11 @@ func TestConsumerStartsWhileOneBrokerIsClosedForReading(t *testing.T) {
 		y, config := r.newTray(), r.fromLast()
 		if c.IsReal() {
 			c.Configure("broker-b", "brokerPermission", "2")
+			c.Eventually("the route to show it", func() bool {
+				var route remote.TopicRoute
+				r.must(remote.Unmarshal(c.Call(c.Front("namesrv"), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: r.topic}}).Body, &route))
+				return slices.ContainsFunc(route.Queues, func(q remote.QueueData) bool { return q.Perm&remote.PermRead == 0 })
+			})
 		} else { // which has no such setting
 			r.Call("broker-b", remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(remote.DefaultGroupConfig(r.group))})
 			r.intercept(&config.ClientConfig, remote.PullMessage, func(request remote.Command) (remote.Command, bool) {

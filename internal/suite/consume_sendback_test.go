@@ -45,7 +45,12 @@ func TestFailedMessageThatTheBrokerHasDeletedIsSentFromMemory(t *testing.T) {
 			onRig(t, 1, func(t *testing.T, r *rig) {
 				p := sendProducer(t, r.Cluster, producer.Config{
 					Group: r.Group(), TransactionTopics: []string{r.topic},
-					CheckTransaction: func(context.Context, *rocketmq.Delivery) producer.Verdict { return producer.Unknown },
+					CheckTransaction: func(context.Context, *rocketmq.Delivery) producer.Verdict {
+						if verdictsAwaitACheck.holds(r.Cluster) {
+							return producer.Commit
+						}
+						return producer.Unknown
+					},
 				})
 				// Its stored properties would make a plain copy a half message.
 				sent, err := p.SendInTransaction(t.Context(), &rocketmq.Message{

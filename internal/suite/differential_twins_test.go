@@ -79,6 +79,7 @@ func runTwins(t *testing.T, spec testcluster.Spec, test func(w *twins)) {
 		if !c.IsReal() {
 			t.Skipf("this compares the embedded broker with a real one: set %s", testcluster.VersionEnv)
 		}
+		skipIf(t, c, notImitated)
 		client := c.ClientConfig()
 		config := broker.Config{Slaves: spec.Replicated}
 		if c.Is4x() {

@@ -102,6 +102,12 @@ func TestSendRecallCancelsATimer(t *testing.T) {
 		}
 		other := sendProducer(t, c, producer.Config{})
 		recalled, kept := timer("recalled", 10*time.Second), timer("kept", 11*time.Second)
+		if noRecall.holds(c) { // it gives no handle
+			if err := other.Recall(t.Context(), recalled.RecallHandle); !errors.Is(err, rocketmq.ErrInvalid) {
+				t.Errorf("Recall: %v", err)
+			}
+		}
+		skipIf(t, c, noRecall)
 		sendCheck(t, other.Recall(t.Context(), recalled.RecallHandle+"\n"))
 		c.Eventually("the later timer", func() bool { return len(c.Read(topic)) > 0 })
 		sendExpectStored(t, c, topic, "kept")

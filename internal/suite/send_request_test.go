@@ -26,6 +26,7 @@ func sendAwaitRequest(t *testing.T, c *testcluster.Cluster, topic string) *rocke
 
 func TestSendRequestGetsItsReply(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noReplies)
 		for _, namespace := range []string{"", "shop"} {
 			cc, topic := c.ClientConfig(), c.Name("topic")
 			cc.Namespace = namespace
@@ -53,6 +54,7 @@ func TestSendRequestGetsItsReply(t *testing.T) {
 
 func TestSendRequestWithoutAReplyTimesOutAsStored(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noReplies)
 		topic, answer := c.Topic(1), &rocketmq.Message{Body: []byte("late")}
 		asker, responder := sendProducer(t, c, producer.Config{SendMsgTimeout: 3 * time.Second}), sendProducer(t, c, producer.Config{})
 		_, err := asker.Request(t.Context(), sendText(topic, "anybody?"))
@@ -70,6 +72,7 @@ func TestSendRequestWithoutAReplyTimesOutAsStored(t *testing.T) {
 
 func TestSendRequestEndsAtShutdown(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noReplies)
 		p, topic := sendProducer(t, c, producer.Config{SendMsgTimeout: time.Hour}), c.Topic(1)
 		failed := make(chan error, 1)
 		go func() {

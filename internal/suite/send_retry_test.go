@@ -120,6 +120,7 @@ func TestSendBacksOffFromBusyBrokersUntilTimeRunsOut(t *testing.T) {
 
 func TestSendAvoidsABrokerThatRefusesConnections(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, oneAddress)
 		cc, topic := c.ClientConfig(), c.Topic(2)
 		var mended atomic.Bool
 		dial, broken := cc.Dial, c.Addr("broker-a")

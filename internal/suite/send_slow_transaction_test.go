@@ -30,6 +30,7 @@ func (s echoSpy) Read(p []byte) (int, error) {
 // A verdict on the first copy would publish the message and leave the latest to be checked, and published again.
 func TestSendInTransactionEndsTheCopyThatACheckHasMade(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, verdictsAwaitACheck)
 		cc, topic := c.ClientConfig(), c.Topic(1, "broker-a")
 		verdicts := make(chan remote.Fields, 1)
 		c.Tap(&cc, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {

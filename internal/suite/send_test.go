@@ -66,6 +66,7 @@ func TestSendTakesTheQueuesInTurn(t *testing.T) {
 
 func TestSendCreatesATopicOnEveryBroker(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noAutoCreation)
 		for setting, perBroker := range map[int]int{0: 4, 2: 2, 100: 8} {
 			p, topic := sendProducer(t, c, producer.Config{DefaultTopicQueueNums: setting}), c.Name("new")
 			first := sendOK(t, p, sendKeyed(topic, "key", "first"))
@@ -186,7 +187,7 @@ func TestSendTakesMessagesAtItsLimits(t *testing.T) {
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrInvalid)
 		_, err = sendProducer(t, c, producer.Config{MaxMessageSize: 5 << 20, Compression: producer.NoCompression}).Send(t.Context(), huge)
 		sendFailed(t, err, rocketmq.OutcomeNotStored)
-		if refusal, ok := errors.AsType[*rocketmq.BrokerError](err); !ok || refusal.Code != remote.MessageIllegal || refusal.Addr != c.Addr("broker-a") {
+		if refusal, ok := errors.AsType[*rocketmq.BrokerError](err); !ok || refusal.Code != remote.MessageIllegal || refusal.Addr != c.Addr(c.Front("broker-a")) {
 			t.Errorf("got %v, want the broker's own refusal", err)
 		}
 	})
@@ -288,7 +289,7 @@ func TestSendOnASecureClusterFailsFastOrWorksInEveryMode(t *testing.T) {
 		sendCheck(t, p.SendOneway(t.Context(), sendText(topic, "oneway")))
 		_, err = p.SendBatch(t.Context(), sendNumbered(topic, "", 3))
 		sendCheck(t, err)
-		if result, err := p.SendInTransaction(t.Context(), sendText(topic, "half"), sendLocal(producer.Commit)); err != nil || !result.Settled {
+		if result, err := p.SendInTransaction(t.Context(), sendText(topic, "half"), sendLocal(producer.Commit)); err != nil || result.Settled == verdictsAwaitACheck.holds(c) {
 			t.Errorf("transaction: %+v, %v", result, err)
 		}
 		c.Eventually("five messages", func() bool { return len(c.Read(topic)) == 5 })

@@ -26,6 +26,7 @@ func sendAlways(verdict producer.Verdict) func(context.Context, *rocketmq.Delive
 
 func TestSendInTransactionDeliversOnlyWhatCommits(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, verdictsAwaitACheck)
 		topic := c.Topic(1, "broker-a")
 		var marked atomic.Int32
 		cc := c.ClientConfig()
@@ -128,6 +129,7 @@ func TestSendInTransactionIsCheckedAtARestartedProducerThatSendsNothing(t *testi
 
 func TestSendInTransactionIsNeitherCheckedNorCutOffWhileItRuns(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, verdictsAwaitACheck)
 		topic := c.Topic(1)
 		var committed atomic.Bool
 		p := sendProducer(t, c, producer.Config{
@@ -175,7 +177,7 @@ func TestSendInTransactionRunsNothingWithoutADurableHalfMessage(t *testing.T) {
 		})
 		result, err := r.SendInTransaction(t.Context(), sendText(topic, "x"), never)
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrNotDurable)
-		if result.Verdict != producer.Rollback || !result.Settled {
+		if result.Verdict != producer.Rollback || result.Settled == verdictsAwaitACheck.holds(c) {
 			t.Errorf("%+v, %v", result, err)
 		}
 		sendExpectStored(t, c, topic)

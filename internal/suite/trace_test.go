@@ -111,7 +111,7 @@ func TestTraceFollowsAMessageFromItsSendThroughARetry(t *testing.T) {
 
 		id, keys := sent.MsgID, key+" 键"
 		patterns := []string{
-			fmt.Sprintf("Pub|*|DefaultRegion|checkout|%s|%s|已支付|%s|%s|4|*|0|%s|true", topic, id, keys, c.Addr("broker-a"), sent.OffsetMsgID),
+			fmt.Sprintf("Pub|*|DefaultRegion|checkout|%s|%s|已支付|%s|%s|4|*|0|%s|true", topic, id, keys, c.Addr(c.Front("broker-a")), sent.OffsetMsgID),
 			fmt.Sprintf("SubBefore|*|DefaultRegion|%s|*|%s|0|%s", group, id, keys),
 			fmt.Sprintf("SubAfter|*|%s|*|false|%s|4|*|%s", id, keys, group),
 			fmt.Sprintf("SubBefore|*|DefaultRegion|%s|*|%s|1|%s", group, id, keys),
@@ -179,7 +179,7 @@ func TestTraceHasEveryVerdictOfATransaction(t *testing.T) {
 
 		half := func(id string) string { return fmt.Sprintf("Pub|*|*|%s|%s|%s|paid|k|*|*|*|1|*|true", group, topic, id) }
 		end := func(id, verdict string) string {
-			return fmt.Sprintf("EndTransaction|*|DefaultRegion|%s|%s|%s|paid|k|%s|2|%[3]s|%[5]s", group, topic, id, c.Addr("broker-a"), verdict)
+			return fmt.Sprintf("EndTransaction|*|DefaultRegion|%s|%s|%s|paid|k|%s|2|%[3]s|%[5]s", group, topic, id, c.Addr(c.Front("broker-a")), verdict)
 		}
 		expect := func(id, verdict, answer string, checks int32) {
 			t.Helper()
@@ -195,6 +195,7 @@ func TestTraceHasARecallAndNamesWithoutTheirNamespace(t *testing.T) {
 		if c.Is4x() {
 			t.Skip("RocketMQ 4 has no timers")
 		}
+		skipIf(t, c, noRecall)
 		r, topic := newTraceRig(t, c, "shop", ""), c.Name("topic")
 		c.CreateTopic("shop%"+topic, 1)
 		p := r.producer()

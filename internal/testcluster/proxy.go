@@ -51,12 +51,12 @@ func isolate() {
 	os.Exit(code)
 }
 
-// router is the node that gives clients their routes.
-func (c *Cluster) router() string {
+// Front returns the node that clients talk to when they mean the given one.
+func (c *Cluster) Front(node string) string {
 	if c.IsProxy() {
 		return proxy
 	}
-	return nameServer
+	return node
 }
 
 // topicAttributes let a topic take every type of message, which a proxy checks and a broker does not.

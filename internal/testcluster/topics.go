@@ -44,7 +44,7 @@ func (c *Cluster) CreateTopic(name string, queuesPerBroker int, brokers ...strin
 
 func (c *Cluster) routedQueues(topic, broker string) int {
 	c.t.Helper()
-	response := c.Call(c.router(), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}})
+	response := c.Call(c.Front(nameServer), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}})
 	if response.Code == remote.TopicNotExist {
 		return 0
 	}
