@@ -107,6 +107,7 @@ const (
 const (
 	Version497 = 407
 	Version500 = 413
+	Version510 = 433
 	Version520 = 453
 	Version551 = 515
 

@@ -22,12 +22,11 @@ import (
 
 // as510 caps the brokers' version at 5.1.0, whose search by time may land before the time.
 func as510(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
-	const version510 = 433
 	if request.Code == remote.SearchOffset || request.Code == remote.InvokeResetOffset && request.Fields.Get("isForce") == "true" {
 		request.Fields = request.Fields.With("timestamp", "1")
 	}
 	response, err := next(request)
-	response.Version = min(response.Version, version510)
+	response.Version = min(response.Version, remote.Version510)
 	return response, err
 }
 

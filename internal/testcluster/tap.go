@@ -27,6 +27,8 @@ func (c *Cluster) Tap(cc *rocketmq.ClientConfig, f TapFunc) {
 	t := &tap{f: f, version: remote.Version551}
 	if c.Is4x() {
 		t.version = remote.Version497
+	} else if c.Is510() {
+		t.version = remote.Version510
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c.t.Cleanup(func() {
