@@ -110,9 +110,9 @@ func (a *Admin) applyReset(ctx context.Context, n node, reset Reset, moves []Mov
 		return err
 	}
 	header := remote.ResetOffsetHeader{Topic: a.namespace.Wrap(reset.Topic), Group: a.namespace.Wrap(reset.Group), Timestamp: -1}
-	// RocketMQ 4 would pick the message nearest to a time, on either side. But an
+	// RocketMQ 4 and 5.1.0 would pick the message nearest to a time, on either side. But an
 	// unforced reset to the end hands the members the stored offsets, which are exact.
-	searches := version >= remote.Version500
+	searches := version >= remote.Version520
 	if searches {
 		header.Timestamp, header.Force, header.QueueID = reset.To.UnixMilli(), true, new(-1)
 	}
@@ -122,7 +122,7 @@ func (a *Admin) applyReset(ctx context.Context, n node, reset Reset, moves []Mov
 			return err
 		}
 		var told remote.OffsetTable
-		if searches && version < remote.Version520 {
+		if !searches && version >= remote.Version500 {
 			told, err = a.resetEachQueue(ctx, n, header, moves)
 		} else {
 			err = a.ask(ctx, n, remote.InvokeResetOffset, header, &told)
@@ -150,10 +150,14 @@ func (a *Admin) applyReset(ctx context.Context, n node, reset Reset, moves []Mov
 	return fmt.Errorf("the members' commits overtook the reset %d times; stop them and repeat it", resetAttempts)
 }
 
-// resetEachQueue names the offsets, for a RocketMQ 5 that still searches as 4 does.
+// resetEachQueue names the offsets, since an early RocketMQ 5 with useServerSideResetOffset
+// would take the header for a reset to the end. Without that it resets every queue at once, as 4 does.
 func (a *Admin) resetEachQueue(ctx context.Context, n node, header remote.ResetOffsetHeader, moves []Move) (remote.OffsetTable, error) {
 	all := remote.OffsetTable{Offsets: remote.QueueMap[int64]{}}
 	for _, m := range moves {
+		if _, done := all.Offsets[remote.MessageQueue{Topic: header.Topic, Broker: n.broker, ID: m.Queue.ID}]; done {
+			continue
+		}
 		var told remote.OffsetTable
 		header.QueueID, header.Offset = &m.Queue.ID, &m.To
 		if err := a.ask(ctx, n, remote.InvokeResetOffset, header, &told); err != nil {
