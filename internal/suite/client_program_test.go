@@ -105,12 +105,12 @@ func TestProgramFindsItsClusterByTheStrongestSource(t *testing.T) {
 
 func TestQuickstartWorksTwiceInARow(t *testing.T) {
 	quickstart := buildProgram(t, "../../examples/quickstart")
-	printed := regexp.MustCompile(`^sent (\w+) to \S+: SEND_OK\nreceived (\w+): hello, RocketMQ\n$`)
+	printed := regexp.MustCompile(`^received "hello, RocketMQ" from greetings/broker-[ab]/\d\n$`)
 	testcluster.Run(t, testcluster.Spec{Sockets: true}, func(t *testing.T, c *testcluster.Cluster) {
 		before := len(c.Read("greetings"))
 		for range 2 {
 			out, err := quickstart.run(t, "NAMESRV_ADDR="+c.Addr("namesrv"))
-			if ids := printed.FindStringSubmatch(out); err != nil || ids == nil || ids[1] != ids[2] {
+			if err != nil || !printed.MatchString(out) {
 				t.Errorf("%v:\n%s", err, out)
 			}
 		}
