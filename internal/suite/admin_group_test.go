@@ -68,6 +68,7 @@ func TestAdminLagAndOffsetsEqualTheJavaTools(t *testing.T) {
 
 func TestAdminShowsMembersAndFlagsInconsistentSubscriptions(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		join := func(id string, tags ...string) *consumer.Push {
 			config := d.config()
 			config.ClientID = id
@@ -95,6 +96,7 @@ func TestAdminShowsMembersAndFlagsInconsistentSubscriptions(t *testing.T) {
 
 func TestAdminDeletesAGroupOnlyOnceItsMembersHaveGone(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		d.deadLetters(1)
 		member := d.start(d.config(), d.newTray().handle)
 		if _, err := d.admin.DeleteGroup(d.ctx, d.group); !errors.Is(err, admin.ErrGroupOnline) {

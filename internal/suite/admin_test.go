@@ -19,6 +19,7 @@ type passOn = func(remote.Command) (remote.Command, error)
 
 func TestAdminCreatesGrowsAndDeletesATopicOnEveryBroker(t *testing.T) {
 	atDesk(t, 0, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, typedTopics)
 		create := func(spec admin.TopicSpec) ([]admin.Result, error) {
 			spec.Name = d.topic
 			return d.admin.CreateTopic(d.ctx, spec)

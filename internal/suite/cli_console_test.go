@@ -64,6 +64,7 @@ func TestCommandConsoleTakesChangesOnlyFromItsOwnPages(t *testing.T) {
 
 func TestCommandConsoleShowsEveryPageWithUsersTextAsText(t *testing.T) {
 	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		const markup = `"><i>`
 		d.deadLetters(1)
 		for _, filter := range []consumer.Filter{consumer.Tags(markup), consumer.Tags()} {

@@ -145,7 +145,7 @@ func TestConcurrentMemberTakesNoLockBesideAnotherClient(t *testing.T) {
 			Group: r.group, ConsumeType: remote.ConsumePush, Model: remote.ModelClustering, From: remote.FromLastOffset,
 			Subscriptions: []remote.Subscription{{Topic: r.topic, Expression: "*", ExpressionType: remote.ExpressionTag}},
 		}}}
-		r.Call("broker-a", remote.Command{Code: remote.Heartbeat, Body: remote.Marshal(foreigner)})
+		r.Call(r.Front("broker-a"), remote.Command{Code: remote.Heartbeat, Body: remote.Marshal(foreigner)})
 		r.Eventually("the lock to be let go", func() bool { return r.lockAs(remote.LockQueues, "rival", r.queue(0)) })
 		y.awaitExactly(r.send(2))
 	})

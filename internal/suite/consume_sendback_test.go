@@ -78,7 +78,7 @@ func TestFailedMessageThatTheBrokerHasDeletedIsSentFromMemory(t *testing.T) {
 				}
 				letter := r.Read("%DLQ%" + r.group)[0]
 				for name, want := range map[string]string{"UNIQ_KEY": sent.MsgID, "RETRY_TOPIC": r.topic, "TAGS": "paid", "KEYS": "o-1", "region": "eu"} {
-					if got := letter.Properties.Get(name); got != want || letter.Flag != 7 {
+					if got := letter.Properties.Get(name); got != want || letter.Flag != 7 && !verdictsAwaitACheck.holds(r.Cluster) { // a check clears the flag
 						t.Errorf("the dead letter has the flag %d and %s=%q, want 7 and %q", letter.Flag, name, got, want)
 					}
 				}

@@ -108,7 +108,11 @@ func TestLaterMemberDoesNotSkipWhatAnEarlierOneWaitedFor(t *testing.T) {
 			case <-noticed:
 				return remote.Command{}, false
 			default:
-				return remote.Command{Code: remote.TopicNotExist}, request.Fields.Get("topic") == r.topic
+				missing := remote.Command{Code: remote.TopicNotExist}
+				if r.IsProxy() { // as it marks all its answers
+					missing.Fields = missing.Fields.With(remote.PropTraceOn, "true")
+				}
+				return missing, request.Fields.Get("topic") == r.topic
 			}
 		})
 		r.start(early, y.handle)

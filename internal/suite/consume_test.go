@@ -101,6 +101,7 @@ func TestSQL92FilterSelectsByProperty(t *testing.T) {
 
 func TestSQL92ThatDoesNotParseFailsStartAndSubscribe(t *testing.T) {
 	onRig(t, 1, func(t *testing.T, r *rig) {
+		skipIf(t, r.Cluster, noFilterCheck)
 		y, c := r.newTray(), r.newPush(r.config())
 		r.must(c.Subscribe(r.topic, consumer.SQL92("total >"), y.handle))
 		if err := r.tryStart(c); !errors.Is(err, rocketmq.ErrInvalid) || !strings.Contains(err.Error(), "total >") {
@@ -117,6 +118,7 @@ func TestSQL92ThatDoesNotParseFailsStartAndSubscribe(t *testing.T) {
 
 func TestSQL92OnABrokerWithoutItFailsStart(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Secure: true}, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noFilterCheck)
 		r := newRig(t, c, 1)
 		member := r.newPush(r.config())
 		r.must(member.Subscribe(r.topic, consumer.SQL92("total > 3"), r.newTray().handle))

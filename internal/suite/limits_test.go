@@ -27,6 +27,9 @@ var (
 	noVIPPort           = onProxy("a proxy has no VIP port")
 	noAutoCreation      = onProxy("a proxy refuses a send to a topic that does not exist")
 	noFilterCheck       = onProxy("a proxy approves of every SQL92 filter")
+	noCheckBeforeASend  = onProxy("a proxy takes checks for a restarted group only once that has sent a transaction")
+	typedTopics         = onProxy("a proxy refuses a plain message to a FIFO topic")
+	ownTraceSwitch      = onProxy("a proxy puts its own trace switch in place of the broker's")
 	oneAddress          = onProxy("behind a proxy all brokers have one address")
 )
 

@@ -108,6 +108,7 @@ func TestSendInTransactionIsSettledByCheckBack(t *testing.T) {
 
 func TestSendInTransactionIsCheckedAtARestartedProducerThatSendsNothing(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noCheckBeforeASend)
 		topic := c.Topic(1)
 		config := producer.Config{Group: c.Group(), TransactionTopics: []string{topic}, CheckTransaction: sendAlways(producer.Unknown)}
 		p := sendProducer(t, c, config)

@@ -230,6 +230,7 @@ func TestTraceDoesNotTraceItsOwnTopic(t *testing.T) {
 
 func TestTraceIsOffWhereTheBrokerSaysSo(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, ownTraceSwitch)
 		c.Configure("broker-a", "traceOn", "false")
 		r, topic, group := newTraceRig(t, c, "", c.Name("trace")), c.Topic(1, "broker-a"), c.Group()
 		p := sendProducer(t, c, producer.Config{
@@ -289,7 +290,7 @@ func TestSettleHooksNestAndCannotHarmAVerdict(t *testing.T) {
 		sendCheck(t, err)
 		sendCheck(t, p.Shutdown(t.Context()))
 		want := []string{"outer commit [k] 0\n", "inner commit [k] 0\n", "inner <nil>\n", "outer <nil>\n"}
-		if !result.Settled || msg.Keys[0] != "k" || !slices.Equal(calls, want) {
+		if result.Settled == verdictsAwaitACheck.holds(c) || msg.Keys[0] != "k" || !slices.Equal(calls, want) {
 			t.Errorf("got %+v, keys %q and calls %q", result, msg.Keys, calls)
 		}
 	})

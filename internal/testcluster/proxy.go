@@ -21,6 +21,9 @@ var proxySettings = map[string]any{
 	// At 20 s, as shipped, every test would wait that long for a retry topic or a check-back.
 	"topicRouteServiceCacheRefreshSeconds": 1,
 	"transactionHeartbeatPeriodSecond":     1,
+	// It puts these in place of the broker's, and as shipped they turn the message trace off.
+	"traceOn":  true,
+	"regionId": "DefaultRegion",
 }
 
 func throughProxy() bool { return os.Getenv(ProxyEnv) != "" }
