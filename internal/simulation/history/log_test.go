@@ -10,8 +10,9 @@ import (
 // FuzzRead holds that a log which is read gives one event for each whole line,
 // and the same events once they are written again.
 func FuzzRead(f *testing.F) {
-	f.Add(`{"at":"2000-01-01T00:00:01Z","kind":"acked","msg":"m","queue":{"topic":"t","broker":"b","id":1},"offset":7}` + "\n" +
-		`{"at":"2000-01-01T08:00:00+08:00","kind":"fault","note":"x"}` + "\n" + `{"at":"2000-01`)
+	lines := appendLine(nil, &Event{At: epoch, Kind: Acked, Msg: "m", Queue: q1, Offset: 7})
+	lines = appendLine(lines, &Event{At: epoch, Due: epoch, Kind: Fault, Note: "a \"quoted\"\ttext"})
+	f.Add(string(lines) + "9466848")
 	f.Fuzz(func(t *testing.T, lines string) {
 		events, err := Read(strings.NewReader(logHeader + lines))
 		if err != nil {
@@ -23,16 +24,12 @@ func FuzzRead(f *testing.F) {
 		var log bytes.Buffer
 		w, _ := NewWriter(&log)
 		for _, e := range events {
-			e.At, e.Due = e.At.UTC(), e.Due.UTC()
-			if w.Write(e) != nil {
-				return // a year that JSON cannot hold
+			if err := w.Write(e); err != nil {
+				t.Fatal(err)
 			}
 		}
 		again, err := Read(&log)
-		if err != nil || !slices.EqualFunc(events, again, func(a, b Event) bool {
-			a.At, a.Due, b.At, b.Due = a.At.UTC(), a.Due.UTC(), b.At.UTC(), b.Due.UTC()
-			return a == b
-		}) {
+		if err != nil || !slices.Equal(events, again) {
 			t.Fatalf("%v came back as %v, %v", events, again, err)
 		}
 	})
