@@ -203,6 +203,8 @@ func (r *run) inflict(ctx context.Context, o outage) error {
 		}
 		r.count(strike{victim, f, backlog}, node)
 	}
+	r.lull.Store(r.scale.quietBoots && !o.freeze)
+	defer r.lull.Store(false)
 	for _, node := range o.nodes {
 		if !o.freeze {
 			r.record(history.Event{Kind: history.LocksLost, Queue: rocketmq.Queue{Broker: node}})

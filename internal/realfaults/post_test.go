@@ -114,7 +114,7 @@ func (c *client) order(order byte) error {
 // pace lets a producer go on whenever the logs have been read, until its process has ended.
 func (r *run) pace(c *client) {
 	for backoff.Sleep(r.ctx, 250*time.Millisecond) {
-		if r.catchUp(); c.order(orderGoOn) != nil {
+		if r.catchUp(); !r.lull.Load() && c.order(orderGoOn) != nil {
 			return
 		}
 	}

@@ -126,10 +126,10 @@ func (s *sender) sendInTransaction() {
 	s.record(e)
 	result, err := s.producer.SendInTransaction(context.Background(), msg, func(context.Context, string) producer.Verdict {
 		verdict := producer.Commit
-		if rand.N(4) == 0 {
+		if s.serial%4 == 0 {
 			verdict = producer.Rollback
 		}
-		if s.decide(msg.ID, verdict); rand.N(10) == 0 {
+		if s.decide(msg.ID, verdict); s.serial%9 == 1 {
 			return producer.Unknown
 		}
 		return verdict

@@ -34,6 +34,7 @@ type scale struct {
 	backlog     int           // the least that each group is owed when a fault begins
 	pause       time.Duration // about the time between a client's faults
 	overlap     bool          // clients suffer during the servers' faults, and not before them
+	quietBoots  bool          // producers wait while a killed server starts again, which leaves it the CPU
 	secondFates []fate        // of a group's second member
 	calm        time.Duration // how long the producers go on after the faults
 	sendsResume time.Duration
@@ -43,7 +44,7 @@ var (
 	// A broker saves no offsets in its first 10 s, which only FromFirstOffset is sure to survive.
 	shortRun = scale{
 		Rate: 250, Lag: 2 * time.Second, RoutePoll: 3 * time.Second, From: consumer.FromFirstOffset,
-		messages: 5000, backlog: 100, pause: 2 * time.Second, secondFates: []fate{frozen}, sendsResume: time.Minute,
+		messages: 5000, backlog: 100, pause: 2 * time.Second, quietBoots: true, secondFates: []fate{frozen}, sendsResume: time.Minute,
 	}
 	longRun = scale{
 		Rate: 1250, Lag: 12 * time.Second,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,6 +43,7 @@ type run struct {
 	producers, consumers []*post
 
 	whole    sync.Mutex             // held through an outage, and by whoever needs there to be none
+	lull     atomic.Bool            // the producers are held back
 	offSlave [len(honestGroups)]int // messages that came from the slave while its master was dead
 
 	mu      sync.Mutex
