@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -66,6 +67,9 @@ const (
 	codeGoAway        = 1500
 )
 
+// denials are in the remark where ACL 1.0, or a proxy with ACL 2.0, denies with a general error.
+var denials = []string{"AclException", "username cannot be null", "check signature failed", "User:"}
+
 // Is matches the sentinel for the code. RocketMQ 4 reports some causes as a
 // general error, and the code for "no permission" also means that a feature is
 // switched off. Only the remark tells these apart.
@@ -79,7 +83,7 @@ func (e *BrokerError) Is(target error) bool {
 	case errors.ErrUnsupported:
 		return e.Code == codeNotSupported || switchedOff
 	case ErrAccessDenied:
-		return e.Code == codeNoPermission && !switchedOff || general("AclException")
+		return e.Code == codeNoPermission && !switchedOff || slices.ContainsFunc(denials, general)
 	case ErrTopicNotFound:
 		return e.Code == codeTopicNotExist
 	case ErrGroupNotFound:

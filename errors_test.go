@@ -60,3 +60,11 @@ func TestErrorsSayWhatHappenedOnOneLine(t *testing.T) {
 		t.Error("an InvalidError does not match ErrInvalid")
 	}
 }
+
+func TestAProxysDenialIsAccessDenied(t *testing.T) {
+	for _, remark := range []string{"username cannot be null.", "check signature failed.", "User:app has no permission to access Group:g from 127.0.0.1, no matched policies."} {
+		if err := error(&rocketmq.BrokerError{Code: 1, Remark: remark}); !errors.Is(err, rocketmq.ErrAccessDenied) {
+			t.Errorf("%v is not ErrAccessDenied", err)
+		}
+	}
+}

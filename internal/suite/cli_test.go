@@ -259,6 +259,7 @@ func TestCommandInStartsErrorCreatesTheGroupOnASecuredCluster(t *testing.T) {
 		sh = sh.with("ROCKETMQ_NAMESPACE=" + namespace)
 		sent := jsonLines[printedMessage](sh, "send", "orders", "paid", "-k", "o-1")[0]
 		y.awaitExactly([]string{"paid"})
+		skipIf(t, c, hiddenMembers)
 		sh.shows(sh.run("group", "show", "billing"), "@rmqgo", "orders broker-a 0 1")
 		for _, args := range [][]string{{"browse", "orders", "--from=1h"}, {"find", "o-1"}, {"show", sent.ID}, {"show", sent.OffsetID}} {
 			sh.shows(sh.run(append([]string{"message"}, args...)...), sent.OffsetID)
