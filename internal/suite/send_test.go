@@ -272,10 +272,16 @@ func TestSendOnASecureClusterFailsFastOrWorksInEveryMode(t *testing.T) {
 		sendFailed(t, r.SendOneway(t.Context(), sendText(topic, "x")), rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
 		_, err := r.Send(t.Context(), sendText(topic, "x"))
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
-		sendFailed(t, r.async(sendText(topic, "x"))()[0].Err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
+		requests := 3
+		if c.IsProxy() { // it denies even the route, so no message is accepted or sent
+			requests, err = 0, r.SendAsync(t.Context(), sendText(topic, "x"), nil)
+		} else {
+			err = r.async(sendText(topic, "x"))()[0].Err
+		}
+		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
 		_, err = r.SendBatch(t.Context(), sendNumbered(topic, "", 3))
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
-		if n := len(r.attempts()); n != 3 {
+		if n := len(r.attempts()); n != requests {
 			t.Errorf("three denied sends took %d requests", n)
 		}
 
