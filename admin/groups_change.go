@@ -37,6 +37,9 @@ func (a *Admin) CreateGroup(ctx context.Context, name string) ([]Result, error) 
 // DeleteGroup deletes a consumer group with its offsets, its pending retries
 // and its dead letters. It fails with [ErrGroupOnline] while there are members,
 // and deletes nothing unless every master has said that there are none.
+//
+// A broker holds the last pulls of a member that has left for up to 10 s (20 s
+// for Java's), and if it creates groups on demand, they bring the group back, empty.
 func (a *Admin) DeleteGroup(ctx context.Context, name string) ([]Result, error) {
 	defer a.running()()
 	if !isApplicationGroup(name) {

@@ -103,6 +103,7 @@ func TestAdminDeletesAGroupOnlyOnceItsMembersHaveGone(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		d.stop(member)
+		time.Sleep(12 * time.Second) // the broker runs the members' held pulls again when they expire, which creates their group
 		_, err := d.admin.DeleteGroup(d.ctx, d.group)
 		d.must(err)
 		for range 2 { // asking must not create it again
