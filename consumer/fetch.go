@@ -214,7 +214,7 @@ func (f *fetcher) recoverFrom(ctx context.Context, err error) {
 		if errors.Is(err, remote.ErrConnLost) {
 			f.distrustBrokerLocked()
 		}
-		if errors.Is(err, rocketmq.ErrTopicNotFound) {
+		if isTopicDeleted(err) {
 			f.trail.deleted, f.owner.trail.deleted = true, true
 		}
 		f.filling = false

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -28,6 +29,12 @@ type trail struct {
 	connected time.Time // the connection to the master on which the position was last right
 	chosen    bool      // the window began at a seek, which may yet prove to lie past the end
 	deleted   bool      // the broker lacked the topic; one that is made anew counts from 0
+}
+
+// isTopicDeleted goes by the broker's words, since a proxy gives the same code while a broker is away.
+func isTopicDeleted(err error) bool {
+	refusal, ok := errors.AsType[*rocketmq.BrokerError](err)
+	return ok && refusal.Code == remote.TopicNotExist && strings.Contains(refusal.Remark, "not exist, apply first")
 }
 
 // overran reports whether the queue has become shorter than where we stand: it

@@ -298,7 +298,11 @@ func TestSendOnASecureClusterFailsFastOrWorksInEveryMode(t *testing.T) {
 		if result, err := p.SendInTransaction(t.Context(), sendText(topic, "half"), sendLocal(producer.Commit)); err != nil || result.Settled == verdictsAwaitACheck.holds(c) {
 			t.Errorf("transaction: %+v, %v", result, err)
 		}
-		c.Eventually("five messages", func() bool { return len(c.Read(topic)) == 5 })
+		stored := 5
+		if verdictsAwaitACheck.holds(c) {
+			stored--
+		}
+		c.Eventually("the messages", func() bool { return len(c.Read(topic)) == stored })
 
 		_, err = p.SendBatch(t.Context(), sendNumbered(c.Topic(1), "", 3))
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
