@@ -3,6 +3,7 @@ package remote
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -32,7 +33,7 @@ type ConnConfig struct {
 // a reference to a command's header or body.
 type Conn struct {
 	socket net.Conn
-	direct *directWriter // nil if every write may block
+	quick  *quickSocket // the same socket, if it is plain TCP
 	config ConnConfig
 
 	tickets     atomic.Int32
@@ -55,7 +56,7 @@ type Conn struct {
 func NewConn(socket net.Conn, config ConnConfig) *Conn {
 	c := &Conn{
 		socket:     socket,
-		direct:     newDirectWriter(socket),
+		quick:      newQuickSocket(socket),
 		config:     config,
 		wakeWriter: make(chan struct{}, 1),
 		done:       make(chan struct{}),
@@ -70,9 +71,16 @@ func NewConn(socket net.Conn, config ConnConfig) *Conn {
 	return c
 }
 
+func (c *Conn) stream() io.ReadWriter {
+	if c.quick != nil {
+		return c.quick
+	}
+	return c.socket
+}
+
 func (c *Conn) readLoop() {
 	defer c.loops.Done()
-	frames := NewFrameReader(c.socket)
+	frames := NewFrameReader(c.stream())
 	for {
 		command, err := frames.Read()
 		if err != nil {

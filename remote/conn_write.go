@@ -39,7 +39,7 @@ func (f queuedFrame) recycle() { framePool(len(*f.bytes)).Put(f.bytes) }
 
 // writeLocked sees to it that frame is written, without blocking. It may release the mutex meanwhile.
 func (c *Conn) writeLocked(frame queuedFrame) {
-	if c.direct != nil && len(c.pending) == 1 && len(c.queue) == 0 && !c.writing {
+	if c.quick != nil && len(c.pending) == 1 && len(c.queue) == 0 && !c.writing {
 		c.writeAloneLocked(frame)
 	} else {
 		c.queue = append(c.queue, frame)
@@ -57,7 +57,7 @@ func (c *Conn) writeLocked(frame queuedFrame) {
 func (c *Conn) writeAloneLocked(frame queuedFrame) {
 	c.writing = true
 	c.mu.Unlock()
-	frame.written = c.direct.write(*frame.bytes)
+	frame.written = c.quick.tryWrite(*frame.bytes)
 	c.mu.Lock()
 	c.writing = false
 	if frame.written < len(*frame.bytes) {
@@ -72,7 +72,7 @@ func (c *Conn) writeAloneLocked(frame queuedFrame) {
 
 func (c *Conn) writeLoop() {
 	defer c.loops.Done()
-	out := bufio.NewWriterSize(c.socket, writeBufferSize)
+	out := bufio.NewWriterSize(c.stream(), writeBufferSize)
 	var taken []queuedFrame
 	for {
 		select {

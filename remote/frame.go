@@ -2,7 +2,6 @@ package remote
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,7 +22,6 @@ const (
 	wireJSON         = 0
 	wireBinary       = 1
 	readBufferSize   = 16 << 10
-	bulkBufferSize   = 256 << 10
 	maxScratchToKeep = 64 << 10
 )
 
@@ -125,28 +123,10 @@ func (r *FrameReader) Read() (Command, error) {
 		r.header, r.scratch = nil, nil
 	}
 	if err == nil && bodySize > 0 {
-		c.Body, err = r.readBody(bodySize)
+		c.Body = make([]byte, bodySize)
+		_, err = io.ReadFull(r.in, c.Body)
 	}
 	return c, err
-}
-
-func (r *FrameReader) readBody(size int) ([]byte, error) {
-	if size > r.in.Size() && r.in.Size() < bulkBufferSize {
-		// More large bodies are likely to follow, and one read can bring several.
-		r.in = bufio.NewReaderSize(r.in, bulkBufferSize)
-	}
-	if size > r.in.Size()/2 {
-		body := make([]byte, size)
-		_, err := io.ReadFull(r.in, body)
-		return body, err
-	}
-	buffered, err := r.in.Peek(size)
-	if err != nil {
-		return nil, err
-	}
-	body := bytes.Clone(buffered) // unlike make, this does not clear the memory first
-	_, err = r.in.Discard(size)
-	return body[:size:size], err
 }
 
 func decodeBinaryHeader(header []byte, c *Command) error {

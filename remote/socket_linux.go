@@ -1,0 +1,84 @@
+package remote
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+)
+
+// quickSocket reads and writes a TCP socket with less help from the runtime. Like
+// net.Conn it waits in the runtime's poller, and it can also write without waiting.
+// One goroutine at a time may read, and one may write.
+type quickSocket struct {
+	raw     syscall.RawConn
+	in, out transfer
+}
+
+// transfer is one direction. Its attempt is made once, since it escapes.
+type transfer struct {
+	attempt func(fd uintptr) (done bool)
+	bytes   []byte
+	wait    bool // for the socket to be ready
+	moved   int
+	err     error
+}
+
+// newQuickSocket returns nil for TLS and any other wrapper, which must see every byte.
+func newQuickSocket(socket net.Conn) *quickSocket {
+	tcp, ok := socket.(*net.TCPConn)
+	if !ok {
+		return nil
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	s := &quickSocket{raw: raw}
+	s.in.bind(readNow)
+	s.out.bind(writeNow)
+	return s
+}
+
+func (t *transfer) bind(call func(fd int, bytes []byte) (int, error)) {
+	t.attempt = func(fd uintptr) bool {
+		t.moved, t.err = call(int(fd), t.bytes)
+		for errors.Is(t.err, syscall.EINTR) {
+			t.moved, t.err = call(int(fd), t.bytes)
+		}
+		return !t.wait || !errors.Is(t.err, syscall.EAGAIN)
+	}
+}
+
+func (t *transfer) run(through func(func(uintptr) bool) error, name string, bytes []byte, wait bool) (int, error) {
+	t.bytes, t.wait = bytes, wait
+	err := through(t.attempt)
+	if t.bytes = nil; err == nil && t.err == nil {
+		return t.moved, nil
+	} else if err == nil {
+		err = os.NewSyscallError(name, t.err)
+	}
+	return 0, err
+}
+
+func (s *quickSocket) Read(bytes []byte) (int, error) {
+	n, err := s.in.run(s.raw.Read, "read", bytes, true)
+	if n == 0 && err == nil && len(bytes) > 0 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func (s *quickSocket) Write(bytes []byte) (written int, err error) {
+	for n := 0; written < len(bytes) && err == nil; written += n {
+		n, err = s.out.run(s.raw.Write, "write", bytes[written:], true)
+	}
+	return written, err
+}
+
+// tryWrite writes what there is room for. It reports no error: the Write of the rest meets it again.
+func (s *quickSocket) tryWrite(bytes []byte) int {
+	n, _ := s.out.run(s.raw.Write, "write", bytes, false)
+	return n
+}

@@ -1,0 +1,22 @@
+//go:build !race
+
+package remote
+
+import (
+	"syscall"
+	"unsafe"
+)
+
+// These calls never block, so the scheduler need not be told of them. Telling it
+// wakes its monitor thread, which then polls every 20 µs and can cost more than the call.
+
+func readNow(fd int, bytes []byte) (int, error)  { return rawCall(syscall.SYS_READ, fd, bytes) }
+func writeNow(fd int, bytes []byte) (int, error) { return rawCall(syscall.SYS_WRITE, fd, bytes) }
+
+func rawCall(number uintptr, fd int, bytes []byte) (int, error) {
+	n, _, errno := syscall.RawSyscall(number, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(bytes))), uintptr(len(bytes)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
