@@ -17,7 +17,7 @@ const (
 
 	// largeBacklog is where draining a queue starts to be mostly garbage collection.
 	largeBacklog = 10_000
-	maxHeadroom  = 8 << 20
+	maxHeadroom  = 16 << 20
 )
 
 // stride is how far a pull moves. A broker caps each at about 32 messages, but
@@ -95,6 +95,6 @@ func (e *engine) pullTurnsLocked(broker string) *semaphore.Weighted {
 // It paces itself by the live heap, to which this adds bytes that it need not scan.
 func (e *engine) makeHeadroomLocked(backlog int64) {
 	if e.headroom == nil && backlog >= largeBacklog {
-		e.headroom = make([]byte, min(e.byteLimit/4, maxHeadroom))
+		e.headroom = make([]byte, min(e.byteLimit/2, maxHeadroom))
 	}
 }

@@ -75,7 +75,7 @@ func (w *worker) work() {
 		if err != nil && parent.Err() == nil {
 			p.session.Log.Warn("handler failed", "queue", o.queue.String(), "offset", w.batch[0].offset, "msg_id", w.batch[0].id, "error", err)
 		}
-		now = time.Now()
+		now = start.Add(time.Since(start)) // one clock to read, where time.Now has two
 
 		p.mu.Lock()
 		p.seeking++

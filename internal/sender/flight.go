@@ -162,6 +162,7 @@ func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
 	b, t := f.outlet.broker, f.lane.topic
 	b.vetted = true
 	b.pace.Reset()
+	s.makeHeadroom(len(f.messages))
 	if t.toCreate[b.name] > 0 {
 		s.Session.RefreshSoon(t.name)
 	}

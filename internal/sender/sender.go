@@ -83,6 +83,7 @@ type Sender struct {
 	backlog  []*lane // every lane in which messages wait, and some that have emptied
 	finished line    // async messages whose callbacks are due; see unlock
 	cohort   *cohort
+	headroom []byte
 	alarm    *time.Timer // for the first waiting message to run out of time
 	alarmAt  time.Time   // zero if the alarm is not set
 }
