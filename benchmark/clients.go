@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
 	"github.com/rocketmqgo/rocketmq-go/internal/realcluster"
@@ -25,7 +26,14 @@ const (
 	java            = "Java"
 	javaTuned       = "Java, tuned"
 	bare            = "bare socket"
+
+	// Only async sends of 1 KiB have enough bytes in flight to fill batches above Java's default of 32 KiB.
+	javaLargeBatches = "Java, tuned, 256 KiB batches"
 )
+
+func isJava(client string) bool { return strings.HasPrefix(client, java) }
+
+func isTuned(client string) bool { return strings.Contains(client, "tuned") }
 
 func isPeer(client string) bool { return client != ours && client != bare }
 
@@ -65,9 +73,12 @@ type process struct {
 func (p programs) start(ctx context.Context, client string) (*process, error) {
 	var command []string
 	switch client {
-	case java, javaTuned:
+	case java, javaTuned, javaLargeBatches:
 		command = []string{"java", "-Duser.home=" + p.dir, "-Djava.io.tmpdir=" + p.dir, "-cp", p.classPath}
-		if client == javaTuned {
+		if client == javaLargeBatches {
+			command = append(command, "-DbatchMaxBytes=262144")
+		}
+		if isTuned(client) {
 			command = append(command, "-Drocketmq.serialize.type=ROCKETMQ")
 		}
 		command = append(command, "Bench")
@@ -80,6 +91,9 @@ func (p programs) start(ctx context.Context, client string) (*process, error) {
 	}
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "HOME="+p.dir), os.Stderr
+	if client == officialGoTuned {
+		cmd.Env = append(cmd.Env, "GOGC=800") // about the room between collections that ours makes for itself
+	}
 	jobs, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -92,7 +106,7 @@ func (p programs) start(ctx context.Context, client string) (*process, error) {
 }
 
 func (p *process) run(job load.Job) (result load.Result, err error) {
-	job.Tuned = p.name == javaTuned || p.name == officialGoTuned
+	job.Tuned = isTuned(p.name)
 	if err = json.NewEncoder(p.jobs).Encode(job); err == nil {
 		err = p.results.Decode(&result)
 	}

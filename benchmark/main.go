@@ -46,7 +46,7 @@ func main() {
 	flag.Func("clients", "a `regexp` for the names of clients (default: all)", pattern(&o.clients))
 	flag.IntVar(&o.rounds, "rounds", 5, "measured rounds of each workload on each client")
 	flag.DurationVar(&o.roundTime, "time", 2*time.Second, "length of a round that sends")
-	flag.DurationVar(&o.warmUpTime, "warm-up", 6*time.Second, "length of each client's warm-up")
+	flag.DurationVar(&o.warmUpTime, "warm-up", 8*time.Second, "length of a Java client's warm-up; the others, which have no compiler to wait for, get a quarter")
 	flag.StringVar(&o.out, "out", "results", "`directory` for results.json and chart.svg")
 	flag.Parse()
 
@@ -76,7 +76,7 @@ func benchmark(ctx context.Context, o options, tables io.Writer) error {
 
 	log.Print("building the clients")
 	r := runner{options: o}
-	if r.programs, err = buildPrograms(ctx, dir, o.wants(java) || o.wants(javaTuned)); err != nil {
+	if r.programs, err = buildPrograms(ctx, dir, slices.ContainsFunc([]string{java, javaTuned, javaLargeBatches}, o.wants)); err != nil {
 		return err
 	}
 	if r.namesrvAddr == "" {

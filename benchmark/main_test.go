@@ -28,7 +28,7 @@ func TestEveryClientRunsAndIsReported(t *testing.T) {
 	var saved report
 	data, _ := os.ReadFile(filepath.Join(o.out, "results.json"))
 	chart, _ := os.ReadFile(filepath.Join(o.out, "chart.svg"))
-	if json.Unmarshal(data, &saved) != nil || xml.Unmarshal(chart, new(struct{})) != nil || len(saved.Rows[0].Clients) != len(senders) {
+	if json.Unmarshal(data, &saved) != nil || xml.Unmarshal(chart, new(struct{})) != nil || len(saved.Rows[0].Clients) != len(everyone) {
 		t.Fatalf("it saved:\n%s\n%s", data, chart)
 	}
 	for _, s := range saved.Rows[0].Clients {

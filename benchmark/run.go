@@ -75,7 +75,10 @@ func (r *runner) round(ctx context.Context, p *process, job load.Job, w workload
 	job.Group, job.Seconds = r.cluster.newName(), r.roundTime.Seconds()
 	switch {
 	case warmUp:
-		job.Seconds = r.warmUpTime.Seconds()
+		job.Seconds, job.Rate = r.warmUpTime.Seconds(), min(job.Rate*25, 5000) // a light load would leave a JVM cold
+		if !isJava(p.name) {
+			job.Seconds /= 4
+		}
 	case job.Kind.Drains():
 		job.Seconds = drainLimit.Seconds()
 	}

@@ -28,21 +28,19 @@ type workload struct {
 	clients []string
 }
 
-// The official Go producer has no better settings than its defaults.
 var (
-	senders  = []string{ours, officialGo, java, javaTuned, bare}
-	drainers = []string{ours, officialGo, officialGoTuned, java, javaTuned, bare}
-	peers    = []string{ours, officialGo, java, javaTuned}
+	peers    = []string{ours, officialGo, officialGoTuned, java, javaTuned}
+	everyone = append(slices.Clone(peers), bare)
 	alone    = []string{ours}
 )
 
 func workloads() []workload {
 	all := []workload{
-		{Name: "sync-1", Title: "1 sync sender, 1 KiB", Set: "main", Kind: load.Sync, Parallel: 1, clients: senders},
-		{Name: "sync-100", Title: "100 sync senders, 1 KiB", Set: "main", Kind: load.Sync, Parallel: 100, clients: senders},
-		{Name: "async-1k", Title: "async, 1 KiB", Set: "main", Kind: load.Async, Parallel: 1000, clients: senders},
-		{Name: "async-128", Title: "async, 128 B", Set: "main", Kind: load.Async, Parallel: 1000, BodySize: 128, clients: senders},
-		{Name: "push", Title: "push consumer, 2 million × 1 KiB", Set: "main", Kind: load.Push, Backlog: 2_000_000, clients: drainers},
+		{Name: "sync-1", Title: "1 sync sender, 1 KiB", Set: "main", Kind: load.Sync, Parallel: 1, clients: everyone},
+		{Name: "sync-100", Title: "100 sync senders, 1 KiB", Set: "main", Kind: load.Sync, Parallel: 100, clients: everyone},
+		{Name: "async-1k", Title: "async, 1 KiB", Set: "main", Kind: load.Async, Parallel: 1000, clients: append(slices.Clone(peers), javaLargeBatches, bare)},
+		{Name: "async-128", Title: "async, 128 B", Set: "main", Kind: load.Async, Parallel: 1000, BodySize: 128, clients: everyone},
+		{Name: "push", Title: "push consumer, 2 million × 1 KiB", Set: "main", Kind: load.Push, Backlog: 2_000_000, clients: everyone},
 
 		{Name: "batch", Title: "batch handler, 500,000 × 1 KiB", Set: "extra", Kind: load.Batch, Backlog: 500_000, clients: peers},
 		{Name: "pull", Title: "pull consumer, 500,000 × 1 KiB", Set: "extra", Kind: load.Pull, Backlog: 500_000, clients: peers},
@@ -50,7 +48,7 @@ func workloads() []workload {
 		{Name: "latency", Title: "send to handler at 200/s, 1 KiB", Set: "extra", Kind: load.Latency, Parallel: 1, Rate: 200, clients: peers},
 
 		// Last of those with peers, because the broker goes on filing timers for a while.
-		{Name: "timer", Title: "100 timer senders, 1 KiB", Set: "main", Kind: load.Timer, Parallel: 100, clients: senders},
+		{Name: "timer", Title: "100 timer senders, 1 KiB", Set: "main", Kind: load.Timer, Parallel: 100, clients: everyone},
 	}
 	all = slices.Concat(all,
 		atScale("queues-100", "100 queues", workload{Queues: 100, Backlog: 500_000}),

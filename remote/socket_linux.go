@@ -5,7 +5,9 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // quickSocket reads and writes a TCP socket with less help from the runtime. Like
@@ -14,7 +16,13 @@ import (
 type quickSocket struct {
 	raw     syscall.RawConn
 	in, out transfer
+
+	monitored atomic.Bool // the runtime's monitor will wake within monitorGap
+	lapse     *time.Timer
 }
+
+// monitorGap bounds the time for which the work that a raw read brings cannot be preempted.
+const monitorGap = 10 * time.Millisecond
 
 // transfer is one direction. Its attempt is made once, since it escapes.
 type transfer struct {
@@ -35,10 +43,24 @@ func newQuickSocket(socket net.Conn) *quickSocket {
 	if err != nil {
 		return nil
 	}
+	// A dialer that has taken the socket's File may have made it blocking.
+	if raw.Control(func(fd uintptr) { err = syscall.SetNonblock(int(fd), true) }) != nil || err != nil {
+		return nil
+	}
 	s := &quickSocket{raw: raw}
-	s.in.bind(readNow)
+	s.lapse = time.AfterFunc(monitorGap, func() { s.monitored.Store(false) })
+	s.in.bind(s.read)
 	s.out.bind(writeNow)
 	return s
+}
+
+// read now and then makes an ordinary call. That wakes the monitor, which then sleeps no longer than the next timer.
+func (s *quickSocket) read(fd int, bytes []byte) (int, error) {
+	if s.monitored.Swap(true) {
+		return readNow(fd, bytes)
+	}
+	s.lapse.Reset(monitorGap)
+	return syscall.Read(fd, bytes)
 }
 
 func (t *transfer) bind(call func(fd int, bytes []byte) (int, error)) {

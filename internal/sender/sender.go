@@ -174,7 +174,7 @@ func (s *Sender) Stopped() <-chan struct{} { return s.stopped }
 func (s *Sender) stop() {
 	defer close(s.stopped)
 	s.mu.Lock()
-	s.aborted = true
+	s.aborted, s.headroom = true, nil
 	s.dispatchAll()
 	if s.alarm != nil {
 		s.alarm.Stop()

@@ -91,6 +91,9 @@ public final class Bench {
             producer.setNamesrvAddr(job.getString("NamesrvAddr"));
             producer.setAutoBatch(tuned && parallel > 1 && !kind.equals("timer"));
             producer.start();
+            if (Long.getLong("batchMaxBytes") != null) {
+                producer.batchMaxBytes(Long.getLong("batchMaxBytes"));
+            }
         }
         if (kind.equals("latency")) {
             return whilePushing(ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET,
@@ -134,7 +137,7 @@ public final class Bench {
             senders.add(new Thread(() -> {
                 for (long n = 0; System.nanoTime() - start < nanos; n++) {
                     if (rate > 0) {
-                        LockSupport.parkNanos(start + n * parallel * 1_000_000_000L / rate - System.nanoTime());
+                        LockSupport.parkNanos(start + n * parallel * 1000L / rate * 1_000_000L - System.nanoTime());
                     }
                     send.accept(message());
                 }

@@ -1,5 +1,5 @@
 // Official runs the benchmark's jobs on the official Go client. Its best settings
-// are a batch of 32 for each handler call; its producer has none to tune.
+// are a batch of 32 for each pull and handler call, and GOGC, which the runner sets.
 package main
 
 import (
@@ -35,6 +35,9 @@ func resolver(job load.Job) primitive.NsResolver {
 func consumerOptions(job load.Job, from consumer.ConsumeFromWhere) []consumer.Option {
 	options := []consumer.Option{
 		consumer.WithNsResolver(resolver(job)), consumer.WithGroupName(job.Group), consumer.WithInstance(job.Group), consumer.WithConsumeFromWhere(from),
+	}
+	if job.Tuned { // its pull consumer otherwise gets one message at a time
+		options = append(options, consumer.WithPullBatchSize(load.BatchSize))
 	}
 	if job.Kind == load.Batch || job.Tuned {
 		options = append(options, consumer.WithConsumeMessageBatchMaxSize(load.BatchSize))

@@ -75,7 +75,8 @@ func loop(job Job, messages *Messages, send func(*Slot)) {
 			s := &Slot{Index: i}
 			for n := 0; n == 0 || s.sent.Sub(start) < job.Duration(); n++ {
 				if job.Rate > 0 {
-					time.Sleep(time.Until(start.Add(time.Duration(n*job.Parallel) * time.Second / time.Duration(job.Rate))))
+					// In whole milliseconds, as Java does too: an idle Go process sleeps no less.
+					time.Sleep(time.Until(start.Add(time.Duration(n*job.Parallel*1000/job.Rate) * time.Millisecond)))
 				}
 				messages.Fill(s)
 				send(s)
