@@ -123,8 +123,8 @@ const (
 	EventQueueStuck EventKind = "queue is stuck behind a message"
 	// EventLockLost: an ordered consumer lost a queue's lock and stopped delivering from it.
 	EventLockLost EventKind = "queue lock lost"
-	// EventOffsetMoved: the queue's position jumped to Offset, by a reset or
-	// because the broker deleted Count unconsumed messages.
+	// EventOffsetMoved: the queue's position jumped to Offset, by a reset, because
+	// the broker deleted Count unconsumed messages, or because it lost the queue's end.
 	EventOffsetMoved EventKind = "offset moved"
 	// EventUndecodable: a stored message does not decode. Err matches [ErrCorrupt].
 	EventUndecodable EventKind = "message does not decode"
