@@ -8,8 +8,8 @@ import (
 
 const (
 	panelWidth  = 420
-	panelHeight = 160
-	labelWidth  = 125
+	panelHeight = 176
+	labelWidth  = 135
 	barWidth    = 210
 	barPitch    = 20
 	titleHeight = 36

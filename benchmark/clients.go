@@ -28,7 +28,7 @@ const (
 	bare            = "bare socket"
 
 	// Only async sends of 1 KiB have enough bytes in flight to fill batches above Java's default of 32 KiB.
-	javaLargeBatches = "Java, tuned, 256 KiB batches"
+	javaLargeBatches = "Java, tuned, 256 KiB"
 )
 
 func isJava(client string) bool { return strings.HasPrefix(client, java) }
