@@ -93,8 +93,10 @@ func (s *quickSocket) Read(bytes []byte) (int, error) {
 }
 
 func (s *quickSocket) Write(bytes []byte) (written int, err error) {
-	for n := 0; written < len(bytes) && err == nil; written += n {
+	for written < len(bytes) && err == nil {
+		var n int
 		n, err = s.out.run(s.raw.Write, "write", bytes[written:], true)
+		written += n
 	}
 	return written, err
 }
