@@ -307,6 +307,10 @@ func TestSendOnASecureClusterFailsFastOrWorksInEveryMode(t *testing.T) {
 		_, err = p.SendBatch(t.Context(), sendNumbered(c.Topic(1), "", 3))
 		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
 		_, err = p.Send(t.Context(), sendText(c.Name("missing"), "x"))
-		sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrTopicNotFound)
+		if c.IsProxy() { // it checks the user's rights before it looks for the route
+			sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrAccessDenied)
+		} else {
+			sendFailed(t, err, rocketmq.OutcomeNotStored, rocketmq.ErrTopicNotFound)
+		}
 	})
 }
