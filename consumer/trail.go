@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -33,8 +32,7 @@ type trail struct {
 
 // isTopicDeleted goes by the broker's words, since a proxy gives the same code while a broker is away.
 func isTopicDeleted(err error) bool {
-	refusal, ok := errors.AsType[*rocketmq.BrokerError](err)
-	return ok && refusal.Code == remote.TopicNotExist && strings.Contains(refusal.Remark, "not exist, apply first")
+	return session.CodeOf(err) == remote.TopicNotExist && remarked(err, "not exist, apply first")
 }
 
 // overran reports whether the queue has become shorter than where we stand: it

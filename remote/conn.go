@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
 // ErrNotSent matches the error for a command of which no byte left this
@@ -38,7 +40,7 @@ type Conn struct {
 
 	tickets     atomic.Int32
 	pendingPool sync.Pool // not shared: channels belong to their synctest bubble
-	wakeWriter  chan struct{}
+	wakeWriter  wakeup.Signal
 	done        chan struct{}
 	loops       sync.WaitGroup
 
@@ -58,7 +60,7 @@ func NewConn(socket net.Conn, config ConnConfig) *Conn {
 		socket:     socket,
 		quick:      newQuickSocket(socket),
 		config:     config,
-		wakeWriter: make(chan struct{}, 1),
+		wakeWriter: wakeup.New(),
 		done:       make(chan struct{}),
 		pending:    map[int32]*Pending{},
 	}

@@ -45,10 +45,7 @@ func (c *Conn) writeLocked(frame queuedFrame) {
 		c.queue = append(c.queue, frame)
 	}
 	if len(c.queue) > 0 && !c.writing {
-		select {
-		case c.wakeWriter <- struct{}{}:
-		default:
-		}
+		c.wakeWriter.Notify()
 	}
 }
 

@@ -101,11 +101,7 @@ func TestGroupWithoutRetryQueuesLosesNothingBehindAProxy(t *testing.T) {
 		config := r.config()
 		r.Tap(&config.ClientConfig, asProxy(false))
 		c := r.start(config, r.newTray().failing("1"))
-		r.Eventually("the cause to be reported", func() bool {
-			return slices.ContainsFunc(r.eventsOf(rocketmq.EventRequestFailed), func(e rocketmq.Event) bool {
-				return strings.Contains(e.Err.Error(), "retryQueueNums")
-			})
-		})
+		r.Eventually("the cause to be reported", func() bool { return r.reportedFailure("retryQueueNums") })
 		r.stop(c)
 		r.wantCommitted(1)
 	})

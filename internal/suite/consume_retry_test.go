@@ -135,11 +135,7 @@ func TestGroupWithoutRetryQueuesLosesNothing(t *testing.T) {
 			return remote.Command{Code: remote.TopicNotExist}, request.Fields.Get("topic") != r.topic && time.Now().Before(registered)
 		})
 		c := r.start(config, r.newTray().failing("1"))
-		r.Eventually("the cause to be reported", func() bool {
-			return slices.ContainsFunc(r.eventsOf(rocketmq.EventRequestFailed), func(e rocketmq.Event) bool {
-				return strings.Contains(e.Err.Error(), "retryQueueNums")
-			})
-		})
+		r.Eventually("the cause to be reported", func() bool { return r.reportedFailure("retryQueueNums") })
 		r.stop(c)
 		r.wantCommitted(1)
 	})
@@ -260,4 +256,9 @@ func TestShutdownThatRunsOutOfTimeStillCommitsAndCostsNoRetry(t *testing.T) {
 			t.Error("the message that was cut off lost a retry")
 		}
 	})
+}
+
+// reportedFailure reports whether a request has failed with text in its error.
+func (r *rig) reportedFailure(text string) bool {
+	return slices.ContainsFunc(r.eventsOf(rocketmq.EventRequestFailed), func(e rocketmq.Event) bool { return strings.Contains(e.Err.Error(), text) })
 }

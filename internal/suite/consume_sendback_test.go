@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -146,7 +145,7 @@ func TestBrokerThatIsClosedForWritingCanBeDrained(t *testing.T) {
 		if host := r.Read("%DLQ%" + r.group)[0].StoreHost.String(); host != r.Addr("broker-b") {
 			t.Errorf("the dead letter is on %s", host)
 		}
-		if !slices.ContainsFunc(r.eventsOf(rocketmq.EventRequestFailed), func(e rocketmq.Event) bool { return strings.Contains(e.Err.Error(), "forbidden") }) {
+		if !r.reportedFailure("forbidden") {
 			t.Error("the refusal was not reported")
 		}
 	})
