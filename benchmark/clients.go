@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
@@ -106,6 +104,10 @@ func (p programs) start(ctx context.Context, client string) (*process, error) {
 }
 
 func (p *process) run(job load.Job) (result load.Result, err error) {
+	before, err := p.cpuElsewhere()
+	if err != nil {
+		return result, err
+	}
 	job.Tuned = isTuned(p.name)
 	if err = json.NewEncoder(p.jobs).Encode(job); err == nil {
 		err = p.results.Decode(&result)
@@ -113,21 +115,9 @@ func (p *process) run(job load.Job) (result load.Result, err error) {
 	if err != nil {
 		return result, fmt.Errorf("%s has ended: %w", p.name, err)
 	}
-	return result, nil
-}
-
-var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// peakMiB is the most memory that the process has had resident. The figure that
-// its exit gives would include ours, from before the exec.
-func (p *process) peakMiB() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
-	match := highWaterMark.FindSubmatch(status)
-	if match == nil {
-		return 0, fmt.Errorf("reading the peak memory of %s, which needs Linux: %w", p.name, err)
-	}
-	kiB, err := strconv.ParseFloat(string(match[1]), 64)
-	return kiB / 1024, err
+	after, err := p.cpuElsewhere()
+	result.BrokerCPUSeconds = max(after-before, 0)
+	return result, err
 }
 
 func (p *process) stop() {

@@ -28,6 +28,7 @@ type summary struct {
 	Rate      spread // messages a second
 	P50, P99  spread // milliseconds
 	CPU       spread // microseconds for each message
+	BrokerCPU spread // likewise
 	Allocs    spread // for each message; 0 for Java
 	PeakMiB   float64
 	Failed    int64
@@ -51,9 +52,10 @@ func summarize(client string, rounds []load.Result, peakMiB float64) summary {
 	}
 	s := summary{
 		Client: client, PeakMiB: peakMiB, RawRounds: rounds, Rate: over(rate), CPU: over(cpuEach),
-		P50:    over(func(r load.Result) float64 { return r.P50 }),
-		P99:    over(func(r load.Result) float64 { return r.P99 }),
-		Allocs: over(func(r load.Result) float64 { return r.Allocs / float64(r.Messages) }),
+		P50:       over(func(r load.Result) float64 { return r.P50 }),
+		P99:       over(func(r load.Result) float64 { return r.P99 }),
+		BrokerCPU: over(func(r load.Result) float64 { return r.BrokerCPUSeconds * 1e6 / float64(r.Messages) }),
+		Allocs:    over(func(r load.Result) float64 { return r.Allocs / float64(r.Messages) }),
 	}
 	for _, r := range rounds {
 		s.Failed += r.Failed
@@ -100,13 +102,13 @@ func (r report) writeTables(w io.Writer) {
 	}
 
 	fmt.Fprintln(w)
-	line("Workload", "Client", "Messages/s", "Slowest and fastest round", "p50 ms", "p99 ms", "CPU µs", "Allocations", "Peak MiB", "Failed")
-	line(append([]string{"---", "---"}, slices.Repeat([]string{"--:"}, 8)...)...)
+	line("Workload", "Client", "Messages/s", "Slowest and fastest round", "p50 ms", "p99 ms", "CPU µs", "Broker's CPU µs", "Allocations", "Peak MiB", "Failed")
+	line(append([]string{"---", "---"}, slices.Repeat([]string{"--:"}, 9)...)...)
 	for _, row := range r.Rows {
 		title := row.Workload.Title
 		for _, s := range row.Clients {
 			line(title, s.Client, figure(s.Rate.Median), figure(s.Rate.Min)+" – "+figure(s.Rate.Max), figure(s.P50.Median), figure(s.P99.Median),
-				figure(s.CPU.Median), figure(math.Round(s.Allocs.Median*100)/100), figure(s.PeakMiB), figure(float64(s.Failed)))
+				figure(s.CPU.Median), figure(s.BrokerCPU.Median), figure(math.Round(s.Allocs.Median*100)/100), figure(s.PeakMiB), figure(float64(s.Failed)))
 			title = ""
 		}
 	}

@@ -61,6 +61,8 @@ type Result struct {
 	P50, P99   float64 // milliseconds
 	Allocs     float64 // Java cannot count them
 	AllocBytes float64
+
+	BrokerCPUSeconds float64 // the runner fills it in
 }
 
 // Serve runs jobs until the input ends. If BENCHMARK_CPU_PROFILE names a file, it profiles them into that.

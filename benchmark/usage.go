@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const ticksEachSecond = 100 // in /proc, whatever the kernel's own rate
+
+var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakMiB is the most memory that the process has had resident. The figure that
+// its exit gives would include ours, from before the exec.
+func (p *process) peakMiB() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.command.Process.Pid))
+	match := highWaterMark.FindSubmatch(status)
+	if match == nil {
+		return 0, fmt.Errorf("reading the peak memory of %s, which needs Linux: %w", p.name, err)
+	}
+	kiB, err := strconv.ParseFloat(string(match[1]), 64)
+	return kiB / 1024, err
+}
+
+// cpuElsewhere is the seconds that the machine has worked for anything but p.
+// On a machine that runs nothing else, that is the broker and its writes to disk.
+func (p *process) cpuElsewhere() (float64, error) {
+	const user, nice, system, irq, softIRQ = 1, 2, 3, 6, 7
+	const ownUser, ownSystem = 13, 14
+	all, err := sumOfFields("/proc/stat", user, nice, system, irq, softIRQ)
+	own, ownErr := sumOfFields(fmt.Sprintf("/proc/%d/stat", p.command.Process.Pid), ownUser, ownSystem)
+	return (all - own) / ticksEachSecond, errors.Join(err, ownErr)
+}
+
+func sumOfFields(path string, indexes ...int) (sum float64, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	fields := strings.Fields(string(text))
+	for _, i := range indexes {
+		value, err := strconv.ParseFloat(fields[i], 64)
+		if err != nil {
+			return 0, err
+		}
+		sum += value
+	}
+	return sum, nil
+}
