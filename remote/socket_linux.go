@@ -17,12 +17,20 @@ type quickSocket struct {
 	raw     syscall.RawConn
 	in, out transfer
 
-	monitored atomic.Bool // the runtime's monitor will wake within monitorGap
-	lapse     *time.Timer
+	activity atomic.Int32
+	pulse    *time.Timer
 }
 
-// monitorGap bounds the time for which the work that a raw read brings cannot be preempted.
+// The runtime's monitor, which preempts goroutines, sleeps until the next timer
+// or ordinary system call. So while raw reads bring work, a timer is always due within monitorGap.
 const monitorGap = 10 * time.Millisecond
+
+// A socket's activity, which each pulse lowers by one.
+const (
+	dormant = iota // the pulse has stopped
+	quiet
+	busy
+)
 
 // transfer is one direction. Its attempt is made once, since it escapes.
 type transfer struct {
@@ -48,19 +56,26 @@ func newQuickSocket(socket net.Conn) *quickSocket {
 		return nil
 	}
 	s := &quickSocket{raw: raw}
-	s.lapse = time.AfterFunc(monitorGap, func() { s.monitored.Store(false) })
+	s.pulse = time.AfterFunc(time.Hour, s.beat)
+	s.pulse.Stop()
 	s.in.bind(s.read)
 	s.out.bind(writeNow)
 	return s
 }
 
-// read now and then makes an ordinary call. That wakes the monitor, which then sleeps no longer than the next timer.
+// read makes an ordinary call only after a pause, which wakes the monitor to see the timer.
 func (s *quickSocket) read(fd int, bytes []byte) (int, error) {
-	if s.monitored.Swap(true) {
+	if s.activity.Swap(busy) != dormant {
 		return readNow(fd, bytes)
 	}
-	s.lapse.Reset(monitorGap)
+	s.pulse.Reset(monitorGap)
 	return syscall.Read(fd, bytes)
+}
+
+func (s *quickSocket) beat() {
+	if s.activity.Add(-1) != dormant {
+		s.pulse.Reset(monitorGap)
+	}
 }
 
 func (t *transfer) bind(call func(fd int, bytes []byte) (int, error)) {
