@@ -43,7 +43,8 @@ type Delivery struct {
 	System SystemProperties
 }
 
-// Clone returns a copy that keeps no other message's memory alive.
+// Clone returns a copy that keeps no other message's body alive.
+// Its strings may still share 1 KiB with those of its neighbours.
 func (d *Delivery) Clone() *Delivery {
 	c := *d
 	c.Message = *d.Message.Clone()

@@ -24,6 +24,7 @@ type pulledMessage struct {
 
 // unpacker decodes the answer to one pull.
 type unpacker struct {
+	records *remote.RecordDecoder
 	decoder *delivery.Decoder
 	request session.PullRequest
 	pulled  session.PullResponse
@@ -61,8 +62,9 @@ func (u *unpacker) messages() iter.Seq[pulledMessage] {
 		}
 
 		u.next = u.request.Offset
+		var r remote.Record
 		for data := u.pulled.Records; len(data) > 0; {
-			r, size, err := remote.DecodeRecord(data)
+			size, err := u.records.Decode(&r, data)
 			if size == 0 {
 				u.err = u.corrupt(u.next, err)
 				return
@@ -110,7 +112,7 @@ func countRecords(data []byte) (count int) {
 
 // decode returns the entries for a pull's messages, and the offset to go on from.
 func (f *fetcher) decode(pulled session.PullResponse) (entries []entry, next int64, err error) {
-	u := unpacker{decoder: f.session.Decoder, request: f.request, pulled: pulled}
+	u := unpacker{records: &f.records, decoder: f.session.Decoder, request: f.request, pulled: pulled}
 	entries = make([]entry, 0, countRecords(pulled.Records))
 	sub, deadLetters := f.subs[f.queue.Topic], f.readsDeadLetters()
 	bytes, allowance := 0, f.allowance(len(pulled.Records), cap(entries))

@@ -51,7 +51,7 @@ type engine struct {
 	owners    map[rocketmq.Queue]*owner
 	ready     ownerQueue
 	budget    budget
-	headroom  []byte
+	headroom  headroom
 	pausedAll bool
 	paused    map[rocketmq.Queue]bool // exceptions to pausedAll
 	rates     map[string]*rates       // by topic

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -13,11 +14,7 @@ const (
 	maxPullsAhead = 7
 
 	// maxPullsToBroker keeps a thousand queues from all being answered at once. Long polls do not count.
-	maxPullsToBroker = 128
-
-	// largeBacklog is where draining a queue starts to be mostly garbage collection.
-	largeBacklog = 10_000
-	maxHeadroom  = 16 << 20
+	maxPullsToBroker = 64
 )
 
 // stride is how far a pull moves. A broker caps each at about 32 messages, but
@@ -43,7 +40,7 @@ func (f *fetcher) pullsAhead() int {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	messages := min(f.queueLimit-f.heldLocked(), f.spanLimit-len(f.into.entries), int(min(f.maxOffset-f.request.Offset, largeBacklog)))
+	messages := min(f.queueLimit-f.heldLocked(), f.spanLimit-len(f.into.entries), int(min(f.maxOffset-f.request.Offset, math.MaxInt32)))
 	pulls := min(messages/f.stride.messages, (f.shareLocked()-f.bytes)/f.stride.bytes)
 	return min(max(pulls-1, 0), maxPullsAhead)
 }
@@ -87,14 +84,4 @@ func (e *engine) pullTurnsLocked(broker string) *semaphore.Weighted {
 		e.turnsByBroker[broker] = semaphore.NewWeighted(maxPullsToBroker)
 	}
 	return e.turnsByBroker[broker]
-}
-
-// makeHeadroomLocked spaces out garbage collections once there is a large
-// backlog. Deliveries may be kept for ever, so their memory cannot be reused, and
-// in a program with a small heap the collector would run a hundred times a second.
-// It paces itself by the live heap, to which this adds bytes that it need not scan.
-func (e *engine) makeHeadroomLocked(backlog int64) {
-	if e.headroom == nil && backlog >= largeBacklog {
-		e.headroom = make([]byte, min(e.byteLimit/2, maxHeadroom))
-	}
 }

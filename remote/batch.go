@@ -32,10 +32,22 @@ func SealBatchEntry(entry []byte, flag int32, bodySize int) {
 	be.PutUint16(entry[BatchBodyAt+bodySize:], uint16(len(entry)-BatchEntryOverhead-bodySize))
 }
 
+// CutBatchEntry splits sealed entries after the first.
+func CutBatchEntry(entries []byte) (first, rest []byte) {
+	size := be.Uint32(entries)
+	return entries[:size:size], entries[size:]
+}
+
+// OpenBatchEntry returns the parts of one sealed entry, which share its memory.
+func OpenBatchEntry(entry []byte) (flag int32, body, properties []byte) {
+	bodyEnd := BatchBodyAt + be.Uint32(entry[16:])
+	return int32(be.Uint32(entry[12:])), entry[BatchBodyAt:bodyEnd], entry[bodyEnd+BatchBodyGap:]
+}
+
 // DecodeBatch decodes the body of a batch request. The entries' bodies share its memory.
 func DecodeBatch(data []byte) ([]BatchEntry, error) {
 	var entries []BatchEntry
-	for in := (cursor{data: data}); len(in.data) > 0; {
+	for in := (cursor{data: data}); len(in.rest()) > 0; {
 		in.take(12)
 		entry := BatchEntry{Flag: in.int32(), Body: in.take(int(in.int32()))}
 		if size := in.take(2); size != nil {

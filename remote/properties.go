@@ -60,12 +60,20 @@ func (p Properties) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for rest := string(p); rest != ""; {
 			var entry string
-			entry, rest, _ = strings.Cut(rest, "\x02")
-			if name, value, _ := strings.Cut(entry, "\x01"); name != "" && value != "" && !yield(name, value) {
+			entry, rest = cutAt(rest, 2)
+			if name, value := cutAt(entry, 1); name != "" && value != "" && !yield(name, value) {
 				return
 			}
 		}
 	}
+}
+
+// cutAt is strings.Cut without its two calls on the way to IndexByte, which every property would pay twice.
+func cutAt(s string, separator byte) (before, after string) {
+	if i := strings.IndexByte(s, separator); i >= 0 {
+		return s[:i], s[i+1:]
+	}
+	return s, ""
 }
 
 // Get returns the named value, or "". The last of a repeated name wins.

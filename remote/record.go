@@ -6,6 +6,9 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/slab"
+	"github.com/rocketmqgo/rocketmq-go/internal/upperhex"
 )
 
 // Bits of a message's SysFlag.
@@ -31,7 +34,8 @@ const (
 	magicV1 = 0xDAA320A7
 	magicV2 = 0xDAA320AB // the topic's length takes two bytes
 
-	minRecordSize = 91
+	minRecordSize  = 91
+	recordHeadSize = 48 // up to the first host, whose size varies
 )
 
 // Record is a message as a broker stores and returns it.
@@ -94,22 +98,37 @@ func AppendRecord(dst []byte, r *Record) []byte {
 // The body shares data's memory; the strings do not. An error with a size above
 // 0 means that the record can be stepped over, and that its offsets are filled in.
 func DecodeRecord(data []byte) (r Record, size int, err error) {
-	in := cursor{data: data}
-	if size = int(in.int32()); size < minRecordSize || size > len(data) {
-		return r, 0, malformed("record: it claims %d bytes, and %d are left", size, len(data))
+	size, err = r.decode(data, nil)
+	return r, size, err
+}
+
+// RecordDecoder is [DecodeRecord] for many records, whose strings then share allocations of 1 KiB.
+type RecordDecoder struct{ texts slab.Text }
+
+// Decode overwrites r.
+func (d *RecordDecoder) Decode(r *Record, data []byte) (size int, err error) {
+	*r = Record{}
+	return r.decode(data, &d.texts)
+}
+
+func (r *Record) decode(data []byte, texts *slab.Text) (size int, err error) {
+	if len(data) >= 4 {
+		size = int(int32(be.Uint32(data)))
 	}
-	in.data = data[4:size]
-	magic := uint32(in.int32())
-	in.int32() // the body's CRC, which no client checks
-	r.QueueID = int(in.int32())
-	r.Flag = in.int32()
-	r.QueueOffset = in.int64()
-	r.CommitLogOffset = in.int64()
+	if size < minRecordSize || size > len(data) {
+		return 0, malformed("record: it claims %d bytes, and %d are left", size, len(data))
+	}
+	head := (*[recordHeadSize]byte)(data) // at 8 is the body's CRC, which no client checks
+	r.QueueID, r.Flag = int(int32(be.Uint32(head[12:]))), int32(be.Uint32(head[16:]))
+	r.QueueOffset, r.CommitLogOffset = int64(be.Uint64(head[20:])), int64(be.Uint64(head[28:]))
+	magic := be.Uint32(head[4:])
 	if magic != magicV1 && magic != magicV2 {
-		return r, size, malformed("record: unknown magic number %#x", magic)
+		return size, malformed("record: unknown magic number %#x", magic)
 	}
-	r.SysFlag = in.int32()
-	r.BornTimestamp, r.BornHost = in.int64(), in.host(r.SysFlag&SysBornHostV6 != 0)
+	r.SysFlag, r.BornTimestamp = int32(be.Uint32(head[36:])), int64(be.Uint64(head[40:]))
+
+	in := cursor{data: data[recordHeadSize:size]}
+	r.BornHost = in.host(r.SysFlag&SysBornHostV6 != 0)
 	r.StoreTimestamp, r.StoreHost = in.int64(), in.host(r.SysFlag&SysStoreHostV6 != 0)
 	r.ReconsumeTimes = int(in.int32())
 	r.PreparedOffset = in.int64()
@@ -119,13 +138,13 @@ func DecodeRecord(data []byte) (r Record, size int, err error) {
 	if magic == magicV2 {
 		topicWidth = 2
 	}
-	topic, rest, ok := cutSized(string(in.data), topicWidth)
+	topic, rest, ok := cutSized(texts.String(in.rest()), topicWidth)
 	properties, _, alsoOK := cutSized(rest, 2)
 	if in.short || !ok || !alsoOK {
-		return r, size, malformed("record: a length runs past its end")
+		return size, malformed("record: a length runs past its end")
 	}
 	r.Topic, r.Properties = topic, Properties(properties)
-	return r, size, nil
+	return size, nil
 }
 
 // DecodeRecords decodes records that lie back to back, up to the first bad one.
@@ -143,12 +162,8 @@ func DecodeRecords(data []byte) ([]Record, error) {
 
 // AppendOffsetID appends the id by which a broker names a stored record.
 func AppendOffsetID(dst []byte, storeHost netip.AddrPort, commitLogOffset int64) []byte {
-	const digits = "0123456789ABCDEF"
 	var raw [28]byte
-	for _, b := range be.AppendUint64(appendHost(raw[:0], storeHost), uint64(commitLogOffset)) {
-		dst = append(dst, digits[b>>4], digits[b&0xF])
-	}
-	return dst
+	return upperhex.Append(dst, be.AppendUint64(appendHost(raw[:0], storeHost), uint64(commitLogOffset)))
 }
 
 // ParseOffsetID is the reverse of [AppendOffsetID].
@@ -166,39 +181,5 @@ func appendHost(dst []byte, host netip.AddrPort) []byte {
 	if host.Addr().Is6() {
 		dst = append(dst, ip[:12]...)
 	}
-	return be.AppendUint32(append(dst, ip[12:]...), uint32(host.Port()))
-}
-
-// cursor reads big-endian values. Past the end it gives zeros and sets short.
-type cursor struct {
-	data  []byte
-	short bool
-}
-
-func (c *cursor) take(n int) []byte {
-	if n < 0 || n > len(c.data) {
-		c.data, c.short = nil, true
-		return nil
-	}
-	taken := c.data[:n:n]
-	c.data = c.data[n:]
-	return taken
-}
-
-func (c *cursor) int32() int32 {
-	if b := c.take(4); b != nil {
-		return int32(be.Uint32(b))
-	}
-	return 0
-}
-
-func (c *cursor) int64() int64 { return int64(c.int32())<<32 | int64(uint32(c.int32())) }
-
-func (c *cursor) host(v6 bool) netip.AddrPort {
-	size := 4
-	if v6 {
-		size = 16
-	}
-	ip, _ := netip.AddrFromSlice(c.take(size))
-	return netip.AddrPortFrom(ip, uint16(c.int32()))
+	return be.AppendUint64(dst, uint64(be.Uint32(ip[12:]))<<32|uint64(host.Port()))
 }

@@ -6,7 +6,12 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/upperhex"
 )
+
+// Size is the length of an id.
+const Size = 32
 
 // Generator makes ids of 32 hex digits, in Java's layout: ten bytes that name
 // the sender, the milliseconds since the start of the month, and a 16-bit
@@ -30,19 +35,19 @@ func New() *Generator {
 
 // Next returns a new id.
 func (g *Generator) Next(now time.Time) string {
-	const digits = "0123456789ABCDEF"
+	var id [Size]byte
+	return string(g.Append(id[:0], now))
+}
+
+// Append appends a new id to dst.
+func (g *Generator) Append(dst []byte, now time.Time) []byte {
 	be, count := binary.BigEndian, g.count.Add(1)
 	var raw [16]byte
 	copy(raw[:], g.origin[:2])
 	be.PutUint64(raw[2:], be.Uint64(g.origin[2:])+count>>16)
 	be.PutUint32(raw[10:], g.sinceMonthStart(now))
 	be.PutUint16(raw[14:], uint16(count))
-
-	var id [32]byte
-	for i, b := range raw {
-		id[2*i], id[2*i+1] = digits[b>>4], digits[b&0xF]
-	}
-	return string(id[:])
+	return upperhex.Append(dst, raw[:])
 }
 
 func (g *Generator) sinceMonthStart(now time.Time) uint32 {
