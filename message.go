@@ -60,6 +60,9 @@ func (m *Message) PropertiesSize() int {
 	for _, key := range m.Keys {
 		size += len(key) + 1
 	}
+	if len(m.Properties) == 0 {
+		return size // even a loop over nothing sets up an iterator
+	}
 	for name, value := range m.Properties {
 		size += len(name) + len(value) + 2
 	}

@@ -21,12 +21,13 @@ const maxSilence = 28 * time.Second
 
 // Pending is a request that is under way. Call Wait exactly once.
 type Pending struct {
-	conn     *Conn
-	ticket   int32
-	deadline time.Time
-	ready    chan struct{}
-	response Command
-	err      error
+	conn      *Conn
+	ticket    int32
+	deadline  time.Time
+	ready     chan struct{}
+	response  Command
+	err       error
+	whenReady func()
 }
 
 // Call sends a request and returns its response, whatever the code. The timeout
@@ -98,6 +99,19 @@ func (c *Conn) submit(ctx context.Context, p *Pending, command *Command, timeout
 	return nil
 }
 
+// WhenReady calls f as soon as Wait would not block, so that no goroutine need wait
+// until then. The connection is locked meanwhile: f must not block, or use it.
+func (p *Pending) WhenReady(f func()) {
+	c := p.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pending[p.ticket] == p {
+		p.whenReady = f
+	} else {
+		f()
+	}
+}
+
 // Wait returns the response, or gives the request up when ctx ends.
 func (p *Pending) Wait(ctx context.Context) (Command, error) {
 	c := p.conn
@@ -164,8 +178,11 @@ func (c *Conn) failLocked(ticket int32, cause error) {
 func (c *Conn) finishLocked(ticket int32, response *Command, err error) {
 	if p := c.pending[ticket]; p != nil {
 		delete(c.pending, ticket)
-		p.response, p.err = *response, err
-		p.ready <- struct{}{}
+		whenReady := p.whenReady
+		p.response, p.err, p.whenReady = *response, err, nil
+		if p.ready <- struct{}{}; whenReady != nil {
+			whenReady()
+		}
 	}
 }
 

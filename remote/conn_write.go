@@ -7,7 +7,10 @@ import (
 	"sync"
 )
 
-const writeBufferSize = 32 << 10
+const (
+	writeBufferSize = 32 << 10
+	ownWriteSize    = writeBufferSize / 2 // a frame that gains nothing by sharing a write
+)
 
 type queuedFrame struct {
 	bytes          *[]byte
@@ -39,7 +42,7 @@ func (f queuedFrame) recycle() { framePool(len(*f.bytes)).Put(f.bytes) }
 
 // writeLocked sees to it that frame is written, without blocking. It may release the mutex meanwhile.
 func (c *Conn) writeLocked(frame queuedFrame) {
-	if c.quick != nil && len(c.pending) == 1 && len(c.queue) == 0 && !c.writing {
+	if c.quick != nil && len(c.queue) == 0 && !c.writing && (len(c.pending) == 1 || len(*frame.bytes) >= ownWriteSize) {
 		c.writeAloneLocked(frame)
 	} else {
 		c.queue = append(c.queue, frame)
@@ -49,7 +52,7 @@ func (c *Conn) writeLocked(frame queuedFrame) {
 	}
 }
 
-// writeAloneLocked is for a frame that has no other to share a write with: waking
+// writeAloneLocked is for a frame that has no use for sharing a write: waking
 // the writer would cost as much as writing. What the socket has no room for is left to the writer.
 func (c *Conn) writeAloneLocked(frame queuedFrame) {
 	c.writing = true

@@ -54,6 +54,16 @@ func (b *budget) tryReserve(m *message) bool {
 	return false
 }
 
+// tryAddRider makes host weigh no less than its messages would by their count.
+func (b *budget) tryAddRider(host *message) bool {
+	more := int64(host.count()+1)*b.minWeight - host.weight
+	if more > 0 && !b.room.TryAcquire(more) {
+		return false
+	}
+	host.weight += max(more, 0)
+	return true
+}
+
 // reserve waits for the room that tryReserve could not take.
 func (b *budget) reserve(ctx context.Context, m *message) (err error) {
 	if m.share != nil {

@@ -25,7 +25,7 @@ const fillPatience = 20 * time.Millisecond
 // dispatch does all that can be done for l's waiting messages now.
 func (s *Sender) dispatch(l *lane, now time.Time) {
 	for f := s.board(l, now); f != nil; f = s.board(l, now) {
-		s.workers.start(job{flight: f})
+		s.departing = append(s.departing, f)
 	}
 	if m := l.waiting.first; m != nil {
 		s.list(l)
@@ -102,12 +102,15 @@ func (s *Sender) board(l *lane, now time.Time) *flight {
 		}
 		l.waiting.remove(m)
 		m.state = flying
-		f.messages = append(f.messages, m)
+		f.messages, f.count = append(f.messages, m), f.count+m.count()
 		if m.deadline.Before(f.deadline) {
 			f.deadline = m.deadline
 		}
 	}
-	o.aboard += len(f.messages)
+	if limit := s.config.AttemptTimeout; limit > 0 && f.deadline.Sub(now) > limit {
+		f.deadline = now.Add(limit)
+	}
+	o.aboard += f.count
 	if first.kind != Reply { // which is as slow as the requester is
 		o.broker.flights = append(o.broker.flights, f)
 	}

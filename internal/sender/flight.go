@@ -18,6 +18,7 @@ import (
 // flight is one request: one attempt for each of its messages.
 type flight struct {
 	messages []*message
+	count    int // with their riders
 	lane     *lane
 	outlet   *outlet
 	queue    int
@@ -26,27 +27,45 @@ type flight struct {
 	start    time.Time
 	deadline time.Time
 
+	started  session.Started // if launch could make the request
+	handOver func()          // to a worker
+
 	header remote.SendHeader
 	parts  [][]byte
 	reply  remote.SendReply
 }
 
 func (s *Sender) newFlight() *flight {
-	return &flight{header: remote.SendHeader{
+	f := &flight{header: remote.SendHeader{
 		ProducerGroup:      s.Session.Namespace.Wrap(s.config.Group),
 		DefaultTopic:       names.AutoCreateTopic,
 		DefaultTopicQueues: s.config.NewTopicQueues,
 	}}
+	f.handOver = func() { s.workers.start(job{flight: f}) }
+	return f
 }
 
-// fly makes f's request and lands it. It returns the messages whose callbacks are due.
+// launch never blocks. If it can, it makes f's request itself and leaves only the
+// answer to a worker, since waking one costs as much as encoding fifty messages.
+func (s *Sender) launch(f *flight) {
+	if m := f.messages[0]; m.kind == Plain && !m.timer { // the others may need a preflight
+		var ok bool
+		if f.started, ok = s.Session.TryStart(f.addr, f.request(), time.Until(f.deadline)); ok {
+			f.started.WhenReady(f.handOver)
+			return
+		}
+	}
+	f.handOver()
+}
+
+// fly sees f's request through and lands it. It returns the messages whose callbacks are due.
 func (s *Sender) fly(ctx context.Context, f *flight) line {
 	status, err := s.exchange(ctx, f)
 
 	s.mu.Lock()
 	l, b := f.lane, f.outlet.broker
 	f.outlet.flying--
-	f.outlet.aboard -= len(f.messages)
+	f.outlet.aboard -= f.count
 	if i := slices.Index(b.flights, f); i >= 0 {
 		b.flights = slices.Delete(b.flights, i, i+1)
 	}
@@ -57,34 +76,20 @@ func (s *Sender) fly(ctx context.Context, f *flight) line {
 	}
 	s.dispatch(l, time.Now())
 	due := s.finished.takeAll()
-	s.mu.Unlock()
+	s.unlock()
 
 	clear(f.messages)
 	clear(f.parts)
-	f.messages, f.parts, f.header.Properties, f.reply = f.messages[:0], f.parts[:0], "", remote.SendReply{}
+	f.messages, f.count, f.header.Properties = f.messages[:0], 0, ""
+	f.started, f.reply = session.Started{}, remote.SendReply{}
 	s.flights.Put(f)
 	return due
 }
 
 // exchange returns an error unless the broker stored the messages, or they are oneway and written.
 func (s *Sender) exchange(ctx context.Context, f *flight) (rocketmq.SendStatus, error) {
-	if limit := s.config.AttemptTimeout; limit > 0 && f.deadline.Sub(f.start) > limit {
-		f.deadline = time.Now().Add(limit)
-	}
-	if err := s.preflight(ctx, f); err != nil {
-		return 0, fmt.Errorf("%w (%w)", err, remote.ErrNotSent)
-	}
-	request := f.request()
-	if request.Code == remote.SendBatchMessage && s.Session.Config.Credentials != nil {
-		// RocketMQ 4 checks no permission under the batch code, so a forbidden topic would
-		// take messages whenever the sender is busy. The header alone makes it a batch.
-		request.Code = remote.SendMessageV2
-	}
-	if f.messages[0].kind == Oneway {
-		return 0, s.Session.Oneway(ctx, f.addr, request, time.Until(f.deadline))
-	}
-	response, err := s.Session.Exchange(ctx, f.addr, request, time.Until(f.deadline))
-	if err != nil {
+	response, err := s.respond(ctx, f)
+	if err != nil || f.messages[0].kind == Oneway {
 		return 0, err
 	}
 	status := statusOf(response.Code)
@@ -96,6 +101,26 @@ func (s *Sender) exchange(ctx context.Context, f *flight) (rocketmq.SendStatus, 
 		return status, nil
 	}
 	return status, session.Undecodable(f.addr, response.Fields.Decode(&f.reply))
+}
+
+// respond returns the broker's response, after making the request unless launch has.
+func (s *Sender) respond(ctx context.Context, f *flight) (remote.Command, error) {
+	if f.started.Pending != nil {
+		return f.started.Wait(ctx)
+	}
+	if err := s.preflight(ctx, f); err != nil {
+		return remote.Command{}, fmt.Errorf("%w (%w)", err, remote.ErrNotSent)
+	}
+	request := f.request()
+	if request.Code == remote.SendBatchMessage && s.Session.Config.Credentials != nil {
+		// RocketMQ 4 checks no permission under the batch code, so a forbidden topic would
+		// take messages whenever the sender is busy. The header alone makes it a batch.
+		request.Code = remote.SendMessageV2
+	}
+	if f.messages[0].kind == Oneway {
+		return remote.Command{}, s.Session.Oneway(ctx, f.addr, request, time.Until(f.deadline))
+	}
+	return s.Session.Exchange(ctx, f.addr, request, time.Until(f.deadline))
 }
 
 // preflight does what some messages need done on a connection before they use it.
@@ -124,9 +149,11 @@ func (s *Sender) preflight(ctx context.Context, f *flight) error {
 func (f *flight) request() remote.Command {
 	first, h := f.messages[0], &f.header
 	h.Topic, h.Broker, h.QueueID = f.lane.topic.wireName, f.outlet.broker.name, f.queue
-	h.SysFlag, h.Flag, h.BornTimestamp = first.sysFlag, first.flag, f.start.UnixMilli()
-	if h.Batch = len(f.messages) > 1; h.Batch {
+	flag, body, properties := remote.OpenBatchEntry(first.data)
+	h.SysFlag, h.Flag, h.BornTimestamp = first.sysFlag, flag, f.start.UnixMilli()
+	if h.Batch = f.count > 1; h.Batch {
 		// The header has no properties: some brokers would add them to every message.
+		f.parts = f.parts[:0]
 		for _, m := range f.messages {
 			f.parts = append(f.parts, m.data)
 		}
@@ -134,13 +161,12 @@ func (f *flight) request() remote.Command {
 	}
 
 	// This saves a copy. The bytes do not change during the flight, and the session keeps no header.
-	properties := first.properties()
 	h.Properties = remote.Properties(unsafe.String(unsafe.SliceData(properties), len(properties)))
 	if first.kind == Reply {
 		h.Topic = first.topicName
-		return remote.Command{Code: remote.SendReplyMessageV2, Header: h, Body: first.body()}
+		return remote.Command{Code: remote.SendReplyMessageV2, Header: h, Body: body}
 	}
-	return remote.Command{Code: remote.SendMessageV2, Header: h, Body: first.body()}
+	return remote.Command{Code: remote.SendMessageV2, Header: h, Body: body}
 }
 
 func statusOf(code int) rocketmq.SendStatus {
@@ -162,7 +188,7 @@ func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
 	b, t := f.outlet.broker, f.lane.topic
 	b.vetted = true
 	b.pace.Reset()
-	s.makeHeadroom(len(f.messages))
+	s.makeHeadroom(f.count)
 	if t.toCreate[b.name] > 0 {
 		s.Session.RefreshSoon(t.name)
 	}
@@ -174,11 +200,15 @@ func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
 	if b.lastStamp == nil || *b.lastStamp != said {
 		b.lastStamp = new(said)
 	}
-	offsetIDs := f.reply.OffsetIDs
-	for i, m := range f.messages {
+	offset, offsetIDs := f.reply.QueueOffset, f.reply.OffsetIDs
+	for _, m := range f.messages {
 		m.attempts++
-		m.receipt = receipt{stamp: b.lastStamp, queue: f.queue, offset: f.reply.QueueOffset + int64(i), recall: f.reply.RecallHandle}
+		m.receipt = receipt{stamp: b.lastStamp, queue: f.queue, offset: offset, recall: f.reply.RecallHandle}
 		m.receipt.offsetID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
+		for i := range m.riders {
+			m.riders[i].offsetID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
+		}
+		offset += int64(m.count())
 		s.finish(m, err)
 	}
 }
@@ -186,7 +216,7 @@ func (s *Sender) succeed(f *flight, status rocketmq.SendStatus) {
 // setBack applies the retry policy to a flight that failed, or that its one caller gave up on.
 func (s *Sender) setBack(f *flight, err error, calledOff bool) {
 	l, b, now := f.lane, f.outlet.broker, time.Now()
-	v := judge(err, len(f.messages))
+	v := judge(err, f.count)
 	switch {
 	case calledOff:
 		v = verdict{remedy: giveUp, maybeStored: v.maybeStored}
@@ -201,8 +231,15 @@ func (s *Sender) setBack(f *flight, err error, calledOff bool) {
 		s.Session.RefreshSoon(l.topic.name)
 	}
 
+	messages := f.messages
+	if v.remedy == split {
+		messages = nil
+		for _, m := range f.messages {
+			messages = append(messages, m.dismount()...)
+		}
+	}
 	var ahead *message
-	for _, m := range f.messages {
+	for _, m := range messages {
 		m.attempts++
 		m.maybeStored = m.maybeStored || v.maybeStored
 		spent := v.remedy == retry && (m.retries == 0 || !now.Before(s.lastCall(m)))

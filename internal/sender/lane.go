@@ -30,6 +30,10 @@ type lane struct {
 	pushed  uint64
 	listed  bool // in Sender.backlog
 
+	// When the latest host came, and how many bytes it has.
+	hostCame time.Time
+	hostUsed int
+
 	outlets []*outlet
 	turn    int
 
@@ -61,7 +65,11 @@ func (o *outlet) isOpen(l *lane, overdue bool) bool {
 // stirredBy reports whether the arrival of m is worth a dispatch. Otherwise m
 // leaves with those ahead of it, when a flight lands or their alarm rings.
 func (l *lane) stirredBy(m *message) bool {
-	return l.waiting.first == m || slices.ContainsFunc(l.outlets, func(o *outlet) bool { return o.isOpen(l, false) })
+	return l.waiting.first == m || l.hasOpenOutlet()
+}
+
+func (l *lane) hasOpenOutlet() bool {
+	return slices.ContainsFunc(l.outlets, func(o *outlet) bool { return o.isOpen(l, false) })
 }
 
 func (s *Sender) laneOf(m *message) *lane {

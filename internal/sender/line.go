@@ -3,14 +3,14 @@ package sender
 // line is a list of messages that allocates nothing. A message is in one line at most.
 type line struct {
 	first, last *message
-	count       int
+	count       int // with their riders
 }
 
 func (l *line) pushBack(m *message) { l.insertBefore(nil, m) }
 
 // insertBefore puts m ahead of next, or at the end if next is nil.
 func (l *line) insertBefore(next, m *message) {
-	l.count++
+	l.count += m.count()
 	m.next = next
 	if next == nil {
 		m.prev, l.last = l.last, m
@@ -25,7 +25,7 @@ func (l *line) insertBefore(next, m *message) {
 }
 
 func (l *line) remove(m *message) {
-	l.count--
+	l.count -= m.count()
 	if m.prev == nil {
 		l.first = m.next
 	} else {

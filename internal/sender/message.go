@@ -2,6 +2,7 @@ package sender
 
 import (
 	"context"
+	"errors"
 	"math/bits"
 	"strconv"
 	"sync"
@@ -24,7 +25,6 @@ const (
 )
 
 // message is the sender's own copy of a rocketmq.Message, and how its send stands.
-// It is small, because a busy sender spends most of its time fetching messages into the cache.
 type message struct {
 	// Guarded by Sender.mu until the state is done.
 	prev, next  *message
@@ -41,15 +41,16 @@ type message struct {
 	place       uint64 // rises along its lane
 	cohort      *cohort
 	receipt     receipt
+	riders      []rider
+	ridersDone  int   // once it is done: how many have taken its place
 	err         error // of the latest attempt, and in the end of the send
 
 	// Fixed before it enters a lane.
-	data      []byte // a whole batch entry
-	bodySize  int32
-	flag      int32
+	data      []byte // a whole batch entry, to which riders add theirs
 	sysFlag   int32
 	kind      Kind
 	timer     bool
+	isHost    bool // it takes riders
 	deadline  time.Time
 	id        string
 	topicName string
@@ -92,8 +93,18 @@ func (m *message) result() rocketmq.SendResult {
 	}
 }
 
-func (m *message) body() []byte       { return m.data[remote.BatchBodyAt:][:m.bodySize] }
-func (m *message) properties() []byte { return m.data[remote.BatchEntryOverhead+m.bodySize:] }
+func (m *message) failure() error {
+	if m.err == nil {
+		return nil
+	}
+	outcome := rocketmq.OutcomeNotStored
+	if errors.Is(m.err, rocketmq.ErrNotDurable) {
+		outcome = rocketmq.OutcomeStored
+	} else if m.maybeStored {
+		outcome = rocketmq.OutcomeUnknown
+	}
+	return &rocketmq.SendError{Outcome: outcome, Topic: m.topicName, MsgID: m.id, Err: m.err}
+}
 
 func (m *message) waitFor(retries int, deadline time.Time) {
 	m.awaited, m.retries, m.deadline = true, retries, deadline
@@ -129,13 +140,12 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 		return &message{id: id, topicName: msg.Topic, observers: observers, err: err}
 	}
 
-	m := s.messages.get(remote.BatchEntryOverhead + len(msg.Body) + len(id) + room + len(options.System))
+	m := s.messages.get(max(remote.BatchEntryOverhead+len(msg.Body)+len(id)+room+len(options.System), options.hostSize))
 	m.id, m.topicName, m.observers = id, msg.Topic, observers
-	m.key, m.flag, m.kind = msg.ShardingKey, msg.Flag, options.Kind
-	m.timer = msg.Delay > 0 || !msg.DeliverAt.IsZero()
+	m.key, m.kind, m.timer = msg.ShardingKey, options.Kind, isTimer(msg)
 	m.alone = m.kind != Plain || m.timer || msg.DelayLevel > 0 || names.IsRetry(msg.Topic)
 	entry := m.data[:remote.BatchBodyAt]
-	if s.config.Deflater != nil && len(msg.Body) >= s.config.CompressFrom {
+	if s.compresses(msg) {
 		entry, m.sysFlag = s.config.Deflater.Append(entry, msg.Body)
 	} else {
 		entry = append(entry, msg.Body...)
@@ -143,10 +153,16 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 	if m.kind == Half {
 		m.sysFlag |= remote.SysTransactionPrepared
 	}
-	m.bodySize = int32(len(entry) - remote.BatchBodyAt)
+	bodySize := len(entry) - remote.BatchBodyAt
 	m.data = append(appendProperties(entry[:len(entry)+remote.BatchBodyGap], id, msg), options.System...)
-	remote.SealBatchEntry(m.data, m.flag, int(m.bodySize))
+	remote.SealBatchEntry(m.data, msg.Flag, bodySize)
 	return m
+}
+
+func isTimer(msg *rocketmq.Message) bool { return msg.Delay > 0 || !msg.DeliverAt.IsZero() }
+
+func (s *Sender) compresses(msg *rocketmq.Message) bool {
+	return s.config.Deflater != nil && len(msg.Body) >= s.config.CompressFrom
 }
 
 func appendProperties(dst []byte, id string, msg *rocketmq.Message) []byte {
@@ -154,8 +170,10 @@ func appendProperties(dst []byte, id string, msg *rocketmq.Message) []byte {
 	dst = remote.AppendProperty(dst, remote.PropTags, msg.Tag)
 	dst = remote.AppendProperty(dst, remote.PropShardingKey, msg.ShardingKey)
 	dst = appendKeys(dst, msg.Keys)
-	for name, value := range msg.Properties {
-		dst = remote.AppendProperty(dst, name, value)
+	if len(msg.Properties) > 0 { // even a loop over nothing sets up an iterator
+		for name, value := range msg.Properties {
+			dst = remote.AppendProperty(dst, name, value)
+		}
 	}
 	// Times are rounded up, so that no message is early.
 	switch {
@@ -207,7 +225,8 @@ func (p *messagePool) get(size int) *message {
 
 func (p *messagePool) put(m *message) {
 	if class, capacity := sizeClass(cap(m.data)); capacity == cap(m.data) {
-		*m = message{data: m.data[:0], ready: m.ready}
+		clear(m.riders)
+		*m = message{data: m.data[:0], riders: m.riders[:0], ready: m.ready}
 		p[class].Put(m)
 	}
 }

@@ -69,8 +69,19 @@ func (r Rules) measure(msg *rocketmq.Message) (int, error) {
 
 const notText = "is not UTF-8, or has one of the bytes 0x01 and 0x02, which separate properties"
 
+// isPlain holds for most labels, and then no rule about their characters applies.
+func isPlain(label string) bool {
+	for i := range len(label) {
+		if label[i] <= ' ' || label[i] >= '|' {
+			return false
+		}
+	}
+	return true
+}
+
 func checkLabels(msg *rocketmq.Message) error {
 	switch {
+	case msg.ID == "" && isPlain(msg.Tag) && isPlain(msg.ShardingKey):
 	case len(msg.ID) > maxIDSize || strings.Contains(msg.ID, " ") || !isText(msg.ID):
 		return invalid("ID", "it must be text of at most %d bytes, without spaces", maxIDSize)
 	case !isText(msg.Tag):
@@ -83,10 +94,11 @@ func checkLabels(msg *rocketmq.Message) error {
 		return invalid("ShardingKey", "it "+notText)
 	}
 	for _, key := range msg.Keys {
-		if !isText(key) {
+		switch {
+		case isPlain(key):
+		case !isText(key):
 			return invalid("Keys", "%.80q "+notText, key)
-		}
-		if strings.Contains(key, " ") {
+		case strings.Contains(key, " "):
 			return invalid("Keys", "%.80q contains a space, which separates keys", key)
 		}
 	}

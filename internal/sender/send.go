@@ -2,7 +2,6 @@ package sender
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -34,6 +33,8 @@ type Options struct {
 
 	// Via is the topic in whose route a Reply finds the broker of its Queue.
 	Via string
+
+	hostSize int // the least buffer for a message that takes riders
 }
 
 // Send sends msg and waits for its outcome. If a slot is free, the request is made on the caller's goroutine.
@@ -70,7 +71,13 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 // SendAsync waits for room, and then leaves msg to be sent. Unless it returns an
 // error, callback is called exactly once.
 func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options Options, callback func(rocketmq.SendResult, error)) error {
-	accepted := time.Now() // read again only after a wait, since the clock is a tenth of the cost
+	if size := s.riderSize(ctx, msg, &options); size > 0 {
+		var rode bool
+		if rode, options.hostSize = s.ride(msg, size, callback); rode {
+			return nil
+		}
+	}
+	accepted := time.Now() // read again only after a wait
 	m := s.prepare(ctx, msg, &options, accepted)
 	if m.err == nil && !s.budget.tryReserve(m) {
 		m.err = s.budget.reserve(ctx, m)
@@ -83,6 +90,9 @@ func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options O
 		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, accepted.Add(s.config.Timeout)
 		s.mu.Lock()
 		l := s.accept(m)
+		if m.isHost = l != nil && options.hostSize > 0 && !m.alone; m.isHost {
+			s.lastHostLane, l.hostCame, l.hostUsed = l, accepted, len(m.data)
+		}
 		if l != nil && l.stirredBy(m) {
 			s.dispatch(l, time.Now())
 		}
@@ -214,18 +224,8 @@ func (s *Sender) withdraw(cause error, msgs []*message) {
 }
 
 // conclude returns m's outcome, after telling the hooks. It ends m's life.
-func (s *Sender) conclude(m *message) (result rocketmq.SendResult, err error) {
-	result = m.result()
-	if m.err != nil {
-		outcome := rocketmq.OutcomeNotStored
-		if errors.Is(m.err, rocketmq.ErrNotDurable) {
-			outcome = rocketmq.OutcomeStored
-		} else if m.maybeStored {
-			outcome = rocketmq.OutcomeUnknown
-		}
-		err = &rocketmq.SendError{Outcome: outcome, Topic: m.topicName, MsgID: m.id, Err: m.err}
-	}
-	observers := m.observers
+func (s *Sender) conclude(m *message) (rocketmq.SendResult, error) {
+	result, err, observers := m.result(), m.failure(), m.observers
 	s.messages.put(m)
 	s.notify(observers, result, err)
 	return result, err

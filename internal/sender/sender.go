@@ -10,13 +10,14 @@
 //	prepare → lane ⇄ flight → finish → the waiting caller, or a callback
 //
 // One mutex guards lanes, brokers and the messages in them. It is never held
-// across I/O, encoding or the application's code.
+// across I/O, compression or the application's code.
 package sender
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +26,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/compress"
 	"github.com/rocketmqgo/rocketmq-go/internal/msgid"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/internal/slab"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -77,15 +79,19 @@ type Sender struct {
 
 	topics sync.Map // name → *topic; added to under mu
 
-	mu       sync.Mutex
-	aborted  bool
-	brokers  map[string]*broker
-	backlog  []*lane // every lane in which messages wait, and some that have emptied
-	finished line    // async messages whose callbacks are due; see unlock
-	cohort   *cohort
-	headroom []byte
-	alarm    *time.Timer // for the first waiting message to run out of time
-	alarmAt  time.Time   // zero if the alarm is not set
+	mu        sync.Mutex
+	aborted   bool
+	brokers   map[string]*broker
+	backlog   []*lane   // every lane in which messages wait, and some that have emptied
+	departing []*flight // those that have boarded; see unlock
+	finished  line      // async messages whose callbacks are due; likewise
+	cohort    *cohort
+	headroom  []byte
+	alarm     *time.Timer // for the first waiting message to run out of time
+	alarmAt   time.Time   // zero if the alarm is not set
+
+	lastHostLane *lane // and so probably that of the next rider
+	riderIDs     slab.Text
 }
 
 // New returns a sender with a session of its own. It does no I/O.
@@ -113,10 +119,18 @@ func New(cc rocketmq.ClientConfig, config Config) (*Sender, error) {
 	return s, nil
 }
 
-// unlock releases mu, and has a worker run the callbacks that became due under it.
+// unlock releases mu, launches the flights that boarded under it, and has a worker run the callbacks that became due.
 func (s *Sender) unlock() {
-	due := s.finished.takeAll()
+	if len(s.departing) == 0 && s.finished.first == nil {
+		s.mu.Unlock()
+		return
+	}
+	departing, due := append(make([]*flight, 0, batchSlots), s.departing...), s.finished.takeAll()
+	s.departing = slices.Delete(s.departing, 0, len(s.departing))
 	s.mu.Unlock()
+	for _, f := range departing {
+		s.launch(f)
+	}
 	s.workers.startIfAny(due)
 }
 

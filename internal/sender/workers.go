@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rocketmqgo/rocketmq-go"
 )
 
 const maxIdleWorkers = singleSlots
@@ -79,17 +81,23 @@ func (s *Sender) callAllBack(due *line) {
 		}
 	}()
 	for m := due.first; m != nil; m = due.first {
+		s.callRidersBack(m)
 		due.remove(m)
-		s.callBack(m)
+		s.callLastBack(m)
 	}
 }
 
-func (s *Sender) callBack(m *message) {
+func (s *Sender) callLastBack(m *message) {
 	callback := m.callback
 	defer m.cohort.leave()
 	result, err := s.conclude(m)
+	s.callBack(callback, &result, err)
+}
+
+func (s *Sender) callBack(callback func(rocketmq.SendResult, error), result *rocketmq.SendResult, err error) {
+	defer s.Session.Recover()
 	if callback != nil {
-		_ = s.Session.Guard(func() { callback(result, err) })
+		callback(*result, err)
 	} else if err != nil {
 		s.Session.Log.Error("an async send without a callback failed", "msg_id", result.MsgID, "error", err)
 	}

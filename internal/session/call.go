@@ -20,17 +20,38 @@ func (s *Session) Exchange(ctx context.Context, addr string, request remote.Comm
 }
 
 func (s *Session) exchangeOn(ctx context.Context, l *link, request remote.Command, timeout time.Duration) (remote.Command, error) {
-	return l.await(ctx, request.Code, l.Start(ctx, request, timeout))
+	return l.start(ctx, request, timeout).Wait(ctx)
 }
 
-// await returns the response to a request with the given code, and notes what it says of the peer.
-func (l *link) await(ctx context.Context, code int, pending *remote.Pending) (remote.Command, error) {
-	response, err := pending.Wait(ctx)
+// Started is a request that is under way. Call Wait exactly once.
+type Started struct {
+	*remote.Pending
+	link *link
+	code int
+}
+
+// TryStart is the first half of Exchange. It does nothing if it would have to wait for a connection or for credentials.
+func (s *Session) TryStart(addr string, request remote.Command, timeout time.Duration) (_ Started, ok bool) {
+	l := s.liveLink(addr)
+	if l == nil || s.Config.Credentials != nil {
+		return Started{}, false
+	}
+	return l.start(context.Background(), request, timeout), true
+}
+
+func (l *link) start(ctx context.Context, request remote.Command, timeout time.Duration) Started {
+	return Started{l.Start(ctx, request, timeout), l, request.Code}
+}
+
+// Wait returns the response, and notes what it says of the peer.
+func (s Started) Wait(ctx context.Context) (remote.Command, error) {
+	l := s.link
+	response, err := s.Pending.Wait(ctx)
 	if err != nil {
 		return response, transportError(l.addr, err)
 	}
 	// A relayed response carries the version of the client that wrote it.
-	if code != remote.GetRunningInfo && code != remote.ConsumeDirectly {
+	if s.code != remote.GetRunningInfo && s.code != remote.ConsumeDirectly {
 		l.peerVersion.Store(int32(response.Version))
 	}
 	// A broker says GoAway on new connections too, but behind a load balancer a

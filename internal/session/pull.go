@@ -54,8 +54,7 @@ func (s *Session) Pull(ctx context.Context, r PullRequest) (PullResponse, error)
 
 // PendingPull is a pull that is under way. Call Wait exactly once.
 type PendingPull struct {
-	link    *link
-	call    *remote.Pending
+	call    Started
 	replica int64
 }
 
@@ -84,23 +83,23 @@ func (s *Session) StartPull(ctx context.Context, r PullRequest) (PendingPull, er
 	if err != nil {
 		return PendingPull{}, err
 	}
-	return PendingPull{l, l.Start(ctx, request, timeout), replica}, nil
+	return PendingPull{l.start(ctx, request, timeout), replica}, nil
 }
 
 // Wait returns the broker's answer.
 func (p PendingPull) Wait(ctx context.Context) (PullResponse, error) {
-	response, err := p.link.await(ctx, remote.PullMessage, p.call)
+	response, err := p.call.Wait(ctx)
 	if err != nil {
 		return PullResponse{}, err
 	}
-	pulled := PullResponse{Code: response.Code, Replica: p.replica, Records: response.Body, Connected: p.link.opened}
+	pulled := PullResponse{Code: response.Code, Replica: p.replica, Records: response.Body, Connected: p.call.link.opened}
 	switch response.Code {
 	case remote.PullOffsetMoved:
 		pulled.Reset = response.Remark == "OFFSET_RESET"
 	case remote.Success, remote.PullNotFound, remote.PullRetryImmediately:
 	default:
-		return PullResponse{}, Refusal(p.link.addr, response)
+		return PullResponse{}, Refusal(p.call.link.addr, response)
 	}
 	err = response.Fields.Decode(&pulled.PullReply)
-	return pulled, Undecodable(p.link.addr, err)
+	return pulled, Undecodable(p.call.link.addr, err)
 }

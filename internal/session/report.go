@@ -84,6 +84,13 @@ func (s *Session) Guard(userCode func()) error {
 	return err
 }
 
+// Recover is Guard for a caller that defers it, and so saves two calls.
+func (s *Session) Recover() {
+	if value := recover(); value != nil {
+		s.Report(rocketmq.Event{Kind: rocketmq.EventPanic, Err: PanicError(value)})
+	}
+}
+
 func protect(userCode func()) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
