@@ -19,7 +19,7 @@ func TestEveryClientRunsAndIsReported(t *testing.T) {
 	o := options{
 		namesrvAddr: brokertest.Start(t).ClientConfig().NamesrvAddr,
 		workloads:   regexp.MustCompile("^sync-100$"), clients: regexp.MustCompile(""),
-		rounds: 1, roundTime: 100 * time.Millisecond, warmUpTime: 100 * time.Millisecond, out: t.TempDir(),
+		rounds: 1, drains: 1, roundTime: 100 * time.Millisecond, warmUpTime: 100 * time.Millisecond, out: t.TempDir(),
 	}
 	var tables strings.Builder
 	if err := benchmark(t.Context(), o, &tables); err != nil {

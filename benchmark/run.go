@@ -27,7 +27,9 @@ func (r *runner) run(ctx context.Context, w workload) (row, error) {
 	if job.Topics, err = r.cluster.createTopics(ctx, w.Topics, w.Queues); err != nil {
 		return row{}, err
 	}
+	count := r.rounds
 	if w.Kind.Drains() {
+		count = r.drains
 		log.Printf("%s: storing the backlog", w.Name)
 		if err := r.cluster.fill(ctx, job, w.Queues); err != nil {
 			return row{}, err
@@ -44,7 +46,7 @@ func (r *runner) run(ctx context.Context, w workload) (row, error) {
 		processes = append(processes, p)
 	}
 	rounds := make([][]load.Result, len(processes))
-	for round := range r.rounds + 1 {
+	for round := range count + 1 {
 		for turn := range processes {
 			i := (turn + round) % len(processes)
 			result, err := r.round(ctx, processes[i], job, w, round == 0)
@@ -53,7 +55,7 @@ func (r *runner) run(ctx context.Context, w workload) (row, error) {
 			}
 			label := "warm-up"
 			if round > 0 {
-				label, rounds[i] = fmt.Sprintf("round %d/%d", round, r.rounds), append(rounds[i], result)
+				label, rounds[i] = fmt.Sprintf("round %d/%d", round, count), append(rounds[i], result)
 			}
 			log.Printf("%s, %s: %-18s %9s/s %7.2f µs of CPU each, p99 %.2f ms", w.Name, label, processes[i].name, figure(rate(result)), cpuEach(result), result.P99)
 		}
@@ -77,7 +79,7 @@ func (r *runner) round(ctx context.Context, p *process, job load.Job, w workload
 	case warmUp:
 		job.Seconds, job.Rate = r.warmUpTime.Seconds(), min(job.Rate*25, 5000) // a light load would leave a JVM cold
 		if !isJava(p.name) {
-			job.Seconds /= 4
+			job.Seconds /= 10
 		}
 	case job.Kind.Drains():
 		job.Seconds = drainLimit.Seconds()

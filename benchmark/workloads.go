@@ -43,7 +43,7 @@ func workloads() []workload {
 		{Name: "push", Title: "push consumer, 2 million × 1 KiB", Set: "main", Kind: load.Push, Backlog: 2_000_000, clients: everyone},
 
 		{Name: "batch", Title: "batch handler, 500,000 × 1 KiB", Set: "extra", Kind: load.Batch, Backlog: 500_000, clients: peers},
-		{Name: "pull", Title: "pull consumer, 500,000 × 1 KiB", Set: "extra", Kind: load.Pull, Backlog: 500_000, clients: peers},
+		{Name: "pull", Title: "pull consumer, 200,000 × 1 KiB", Set: "extra", Kind: load.Pull, Backlog: 200_000, clients: peers},
 		{Name: "oneway", Title: "oneway at 5,000/s, 1 KiB", Set: "extra", Kind: load.Oneway, Parallel: 1, Rate: 5000, clients: peers},
 		{Name: "latency", Title: "send to handler at 200/s, 1 KiB", Set: "extra", Kind: load.Latency, Parallel: 1, Rate: 200, clients: peers},
 

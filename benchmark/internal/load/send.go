@@ -25,22 +25,23 @@ type Slot struct {
 	Body      []byte
 	DeliverAt time.Time
 
-	// Done takes the outcome of an async send. It is the same function for all of a slot's messages.
-	Done func(error)
-
-	sent time.Time
+	sent  time.Time
+	meter *Meter
+	free  *freeSlots
+	next  *Slot
 }
 
 // Messages makes random messages without allocating.
 type Messages struct {
 	job   Job
+	made  time.Time
 	noise []byte
 	keys  []string
 }
 
 // NewMessages returns the messages of a job.
 func NewMessages(job Job) *Messages {
-	m := &Messages{job: job, noise: make([]byte, job.BodySize+bodyShifts)}
+	m := &Messages{job: job, made: time.Now(), noise: make([]byte, job.BodySize+bodyShifts)}
 	_, _ = rand.Read(m.noise) // it never fails
 	for i := range distinctKeys {
 		m.keys = append(m.keys, "order-"+strconv.Itoa(i))
@@ -50,10 +51,11 @@ func NewMessages(job Job) *Messages {
 
 // Fill puts the next message in a slot. A timer is due in one to ten hours.
 func (m *Messages) Fill(s *Slot) {
-	n := mathrand.Int()
-	s.Topic, s.Keys[0] = m.job.Topics[n%len(m.job.Topics)], m.keys[n%distinctKeys]
+	n := mathrand.Uint32()
+	s.Topic, s.Keys[0] = m.job.Topics[n%uint32(len(m.job.Topics))], m.keys[n%distinctKeys]
 	s.Body = m.noise[n%bodyShifts:][:m.job.BodySize]
-	if s.sent = time.Now(); m.job.Kind == Timer {
+	// One clock to read, as with Java's nanoTime, where time.Now has two.
+	if s.sent = m.made.Add(time.Since(m.made)); m.job.Kind == Timer {
 		s.DeliverAt = s.sent.Add(time.Hour + mathrand.N(9*time.Hour))
 	}
 }
@@ -84,33 +86,6 @@ func loop(job Job, messages *Messages, send func(*Slot)) {
 		})
 	}
 	senders.Wait()
-}
-
-// SendAsync keeps job.Parallel messages in flight until the job's time is up.
-func SendAsync(job Job, send func(*Slot) error) Result {
-	var meter Meter
-	messages, free := NewMessages(job), make(chan *Slot, job.Parallel)
-	for i := range job.Parallel {
-		s := &Slot{Index: i}
-		s.Done = func(err error) {
-			meter.Record(1, s.sent, err)
-			free <- s
-		}
-		free <- s
-	}
-	meter.Begin()
-	for end, more := time.Now().Add(job.Duration()), true; more; {
-		s := <-free
-		messages.Fill(s)
-		more = s.sent.Before(end)
-		if err := send(s); err != nil {
-			s.Done(err)
-		}
-	}
-	for range job.Parallel {
-		<-free
-	}
-	return meter.End()
 }
 
 // Stopwatch times messages from their send to their handler, in one process.
