@@ -14,7 +14,7 @@ import (
 )
 
 // The answers are ready-made, but the count includes the few allocations of serving them.
-func TestDeliveryAllocatesThreeTimesAtMost(t *testing.T) {
+func TestDeliveryAllocatesTwiceAtMost(t *testing.T) {
 	const warmUp, measured = 2048, 10_240
 	cluster := brokertest.Start(t)
 	must(t, cluster.CreateTopic("orders", 1))
@@ -48,7 +48,7 @@ func TestDeliveryAllocatesThreeTimesAtMost(t *testing.T) {
 	})
 	before := <-marks
 	each := float64(<-marks-before) / measured
-	if t.Logf("%.2f allocations for each delivery", each); each > 3 {
-		t.Error("want 3 at most")
+	if t.Logf("%.2f allocations for each delivery", each); each > 2 {
+		t.Error("want 2 at most")
 	}
 }

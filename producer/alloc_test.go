@@ -14,12 +14,14 @@ import (
 )
 
 // The two are the message's id, and the header of the response, which a batch shares.
+// The async messages of a burst share the memory of their ids too.
 func TestASendAllocatesAtMostTwice(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection would empty the pools
 	for name, run := range workloads() {
 		t.Run(name, func(t *testing.T) {
 			const sends = 10_000
 			p, _ := startCanned(t, producer.Config{ClientConfig: rocketmq.ClientConfig{Namespace: "shop"}})
+			syncSenders(1, sample(1))(t, p, 1) // which must not keep a later burst from sharing
 			run(t, p, sends)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
@@ -27,7 +29,11 @@ func TestASendAllocatesAtMostTwice(t *testing.T) {
 			runtime.ReadMemStats(&after)
 			each := float64(after.Mallocs-before.Mallocs) / sends
 			t.Logf("%.2f allocations for each send", each)
-			if each > 2.1 { // the tenth is for the workload's own goroutines, and pools that still grow
+			most := 2.1 // the tenth is for the workload's own goroutines, and pools that still grow
+			if name == "async-1000" || name == "async-1000-128B" {
+				most = 0.6
+			}
+			if each > most {
 				t.Fail()
 			}
 		})
