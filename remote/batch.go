@@ -32,10 +32,13 @@ func SealBatchEntry(entry []byte, flag int32, bodySize int) {
 	be.PutUint16(entry[BatchBodyAt+bodySize:], uint16(len(entry)-BatchEntryOverhead-bodySize))
 }
 
-// CutBatchEntry splits sealed entries after the first.
-func CutBatchEntry(entries []byte) (first, rest []byte) {
-	size := be.Uint32(entries)
-	return entries[:size:size], entries[size:]
+// SplitBatch returns each of a row of sealed entries.
+func SplitBatch(row []byte) (entries [][]byte) {
+	for len(row) > 0 {
+		size := be.Uint32(row)
+		entries, row = append(entries, row[:size]), row[size:]
+	}
+	return entries
 }
 
 // OpenBatchEntry returns the parts of one sealed entry, which share its memory.

@@ -180,7 +180,8 @@ func (c *Conn) finishLocked(ticket int32, response *Command, err error) {
 		delete(c.pending, ticket)
 		whenReady := p.whenReady
 		p.response, p.err, p.whenReady = *response, err, nil
-		if p.ready <- struct{}{}; whenReady != nil {
+		p.ready <- struct{}{}
+		if whenReady != nil {
 			whenReady()
 		}
 	}

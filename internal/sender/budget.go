@@ -54,9 +54,9 @@ func (b *budget) tryReserve(m *message) bool {
 	return false
 }
 
-// tryAddRider makes host weigh no less than its messages would by their count.
-func (b *budget) tryAddRider(host *message) bool {
-	more := int64(host.count()+1)*b.minWeight - host.weight
+// tryGrow makes host weigh what it must with one more rider, in a buffer of that capacity.
+func (b *budget) tryGrow(host *message, capacity int) bool {
+	more := max(int64(host.count()+1)*b.minWeight, int64(capacity)) - host.weight
 	if more > 0 && !b.room.TryAcquire(more) {
 		return false
 	}

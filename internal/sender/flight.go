@@ -48,7 +48,8 @@ func (s *Sender) newFlight() *flight {
 // launch never blocks. If it can, it makes f's request itself and leaves only the
 // answer to a worker, since waking one costs as much as encoding fifty messages.
 func (s *Sender) launch(f *flight) {
-	if m := f.messages[0]; m.kind == Plain && !m.timer { // the others may need a preflight
+	// The others may have to wait for a preflight, or for credentials.
+	if m := f.messages[0]; m.kind == Plain && !m.timer && s.Session.Config.Credentials == nil {
 		var ok bool
 		if f.started, ok = s.Session.TryStart(f.addr, f.request(), time.Until(f.deadline)); ok {
 			f.started.WhenReady(f.handOver)

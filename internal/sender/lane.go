@@ -30,9 +30,8 @@ type lane struct {
 	pushed  uint64
 	listed  bool // in Sender.backlog
 
-	// When the latest host came, and how many bytes it has.
-	hostCame time.Time
-	hostUsed int
+	hostCame time.Time // the latest host
+	hostUsed int       // bytes, in the latest host that took a rider
 
 	outlets []*outlet
 	turn    int

@@ -42,11 +42,11 @@ type message struct {
 	cohort      *cohort
 	receipt     receipt
 	riders      []rider
-	ridersDone  int   // once it is done: how many have taken its place
+	ridersDone  int   // how many have been called back
 	err         error // of the latest attempt, and in the end of the send
 
-	// Fixed before it enters a lane.
-	data      []byte // a whole batch entry, to which riders add theirs
+	// Fixed before it enters a lane, except that riders add to data and weight.
+	data      []byte // a whole batch entry
 	sysFlag   int32
 	kind      Kind
 	timer     bool
@@ -93,7 +93,8 @@ func (m *message) result() rocketmq.SendResult {
 	}
 }
 
-func (m *message) failure() error {
+// failure takes the id of m, or of one of its riders.
+func (m *message) failure(id string) error {
 	if m.err == nil {
 		return nil
 	}
@@ -103,7 +104,7 @@ func (m *message) failure() error {
 	} else if m.maybeStored {
 		outcome = rocketmq.OutcomeUnknown
 	}
-	return &rocketmq.SendError{Outcome: outcome, Topic: m.topicName, MsgID: m.id, Err: m.err}
+	return &rocketmq.SendError{Outcome: outcome, Topic: m.topicName, MsgID: id, Err: m.err}
 }
 
 func (m *message) waitFor(retries int, deadline time.Time) {
@@ -140,7 +141,7 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 		return &message{id: id, topicName: msg.Topic, observers: observers, err: err}
 	}
 
-	m := s.messages.get(max(remote.BatchEntryOverhead+len(msg.Body)+len(id)+room+len(options.System), options.hostSize))
+	m := s.messages.get(remote.BatchEntryOverhead + len(msg.Body) + len(id) + room + len(options.System))
 	m.id, m.topicName, m.observers = id, msg.Topic, observers
 	m.key, m.kind, m.timer = msg.ShardingKey, options.Kind, isTimer(msg)
 	m.alone = m.kind != Plain || m.timer || msg.DelayLevel > 0 || names.IsRetry(msg.Topic)

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -26,7 +27,7 @@ func (m *message) count() int { return 1 + len(m.riders) }
 // maxHostSize is small enough that hosts fill batches well, and that their empty room hardly weighs.
 func (s *Sender) maxHostSize() int { return min(s.config.MaxBatchBytes/8, int(s.budget.limit/256)) }
 
-// riderSize returns the most that msg takes in a host, or 0 if it needs a message of its own.
+// riderSize returns the most that msg takes in a host, or 0 if it can be neither rider nor host.
 func (s *Sender) riderSize(ctx context.Context, msg *rocketmq.Message, options *Options) int {
 	if msg == nil || len(s.hooks) > 0 || !s.config.AutoBatch || options.Kind != Plain || options.Queue != nil || options.Selector != nil ||
 		msg.ShardingKey != "" || msg.DelayLevel != 0 || isTimer(msg) || s.compresses(msg) {
@@ -40,24 +41,15 @@ func (s *Sender) riderSize(ctx context.Context, msg *rocketmq.Message, options *
 	return size
 }
 
-// ride adds msg to the last message of its lane, if it can. If not, hostSize is the
-// buffer that msg should get to take riders in turn, which doubles while a burst lasts.
-func (s *Sender) ride(msg *rocketmq.Message, size int, callback func(rocketmq.SendResult, error)) (rode bool, hostSize int) {
+// ride adds msg to the last message of its lane, and reports whether it could.
+func (s *Sender) ride(msg *rocketmq.Message, size int, callback func(rocketmq.SendResult, error)) bool {
 	s.mu.Lock()
 	defer s.unlock()
-	l := s.hostLane(msg.Topic)
-	if l == nil {
-		return false, size
+	host := s.openHost(msg.Topic)
+	if host == nil || !s.tryMakeRoom(host, size) {
+		return false
 	}
-	if time.Since(l.hostCame) > min(rideWindow, s.config.Timeout/100) {
-		return false, min(max(l.hostUsed, size), s.maxHostSize())
-	}
-	host := l.waiting.last
-	if host == nil || !s.admit(host, size) {
-		return false, min(l.hostUsed+max(l.hostUsed, size), s.maxHostSize())
-	}
-
-	id := msg.ID
+	l, id := host.lane, msg.ID
 	if id == "" {
 		var digits [msgid.Size]byte
 		id = s.riderIDs.String(s.IDs.Append(digits[:0], l.hostCame))
@@ -69,62 +61,82 @@ func (s *Sender) ride(msg *rocketmq.Message, size int, callback func(rocketmq.Se
 	host.data = host.data[:start+len(entry)]
 	host.riders = append(host.riders, rider{id: id, callback: callback})
 
-	l.pushed++ // its place, should it have to get off
+	l.pushed++ // its place, should it have to dismount
 	l.waiting.count++
-	if l.hostUsed = len(host.data); l.hasOpenOutlet() {
+	l.hostUsed = len(host.data)
+	if l.hasOpenOutlet() {
 		s.dispatch(l, time.Now())
 	}
-	return true, 0
+	return true
 }
 
-// hostLane returns the lane in which a topic's hosts wait, or nil if it has had none.
-func (s *Sender) hostLane(name string) *lane {
-	if l := s.lastHostLane; l != nil && l.topic.name == name {
-		return l
+// openHost returns the message that takes a topic's riders now, or nil.
+func (s *Sender) openHost(name string) *message {
+	l := s.lastHostLane
+	if l == nil || l.topic.name != name {
+		t, ok := s.topics.Load(name)
+		if !ok {
+			return nil
+		}
+		l = t.(*topic).lanes[laneKey{slots: batchSlots}]
 	}
-	if t, ok := s.topics.Load(name); ok {
-		return t.(*topic).lanes[laneKey{slots: batchSlots}]
+	if l == nil || l.waiting.last == nil || s.closing.Load() {
+		return nil
+	}
+	m := l.waiting.last
+	isLatest := m.place+uint64(len(m.riders)) == l.pushed
+	if m.isHost && isLatest && m.attempts == 0 && m.cohort == s.cohort && time.Since(l.hostCame) <= min(rideWindow, s.config.Timeout/100) {
+		return m
 	}
 	return nil
 }
 
-// admit reports whether host takes a rider of this size, and if so reserves its room.
-func (s *Sender) admit(host *message, size int) bool {
-	isLatest := host.place+uint64(len(host.riders)) == host.lane.pushed
-	return host.isHost && isLatest && host.attempts == 0 && size <= cap(host.data)-len(host.data) &&
-		host.cohort == s.cohort && !s.closing.Load() && s.budget.tryAddRider(host)
+// tryMakeRoom fits one more rider into host's buffer and into the budget, if that needs no wait.
+func (s *Sender) tryMakeRoom(host *message, size int) bool {
+	need := len(host.data) + size
+	if need <= cap(host.data) {
+		return s.budget.tryGrow(host, cap(host.data))
+	}
+	// While a burst lasts, a host will need what the one before it did.
+	_, capacity := sizeClass(min(max(2*need, host.lane.hostUsed), s.maxHostSize()))
+	if need > capacity || !s.budget.tryGrow(host, capacity) {
+		return false
+	}
+	spare := s.messages.get(capacity)
+	host.data, spare.data = append(spare.data, host.data...), host.data
+	host.riders, spare.riders = append(spare.riders, host.riders...), host.riders
+	s.messages.put(spare)
+	return true
 }
 
 // dismount gives each of m's riders a message of its own, which stands where m does.
 func (m *message) dismount() []*message {
-	all, rest, each := []*message{m}, m.data, m.weight/int64(m.count())
-	riders := m.riders
-	m.riders = nil
-	m.data, rest = remote.CutBatchEntry(rest)
+	all, riders := []*message{m}, m.riders
+	if len(riders) == 0 {
+		return all
+	}
+	entries, each := remote.SplitBatch(m.data), m.weight/int64(m.count())
+	m.data, m.riders = bytes.Clone(entries[0]), nil
 	for i, r := range riders {
 		own := *m
-		own.id, own.callback, own.ready = r.id, r.callback, nil
+		own.data, own.id, own.callback, own.ready = bytes.Clone(entries[i+1]), r.id, r.callback, nil
 		own.place, own.cohort, own.weight = m.place+uint64(i+1), m.cohort.join(), each
-		own.data, rest = remote.CutBatchEntry(rest)
 		m.weight -= each
 		all = append(all, &own)
 	}
 	return all
 }
 
-// callRidersBack runs every callback of a finished host but the last, each rider then taking the host's place.
-func (s *Sender) callRidersBack(m *message) {
-	result := m.result()
-	for m.ridersDone < len(m.riders) {
-		callback, err := m.callback, m.failure()
-		next := &m.riders[m.ridersDone]
-		m.ridersDone++
-		result.MsgID, result.OffsetMsgID = m.id, m.receipt.offsetID
-		m.id, m.callback, m.receipt.offsetID = next.id, next.callback, next.offsetID
-		m.receipt.offset++
-		s.callBack(callback, &result, err)
-		if result.Status != 0 {
-			result.QueueOffset++
+// callRidersBack runs the callbacks of a finished host's riders. Called again, it goes on where it was stopped.
+func (s *Sender) callRidersBack(host *message) {
+	result := host.result()
+	for host.ridersDone < len(host.riders) {
+		r := &host.riders[host.ridersDone]
+		host.ridersDone++
+		result.MsgID, result.OffsetMsgID = r.id, r.offsetID
+		if host.receipt.stamp != nil {
+			result.QueueOffset = host.receipt.offset + int64(host.ridersDone)
 		}
+		s.callBack(r.callback, &result, host.failure(r.id))
 	}
 }

@@ -3,6 +3,7 @@ package sender
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -69,19 +70,21 @@ func (r Rules) measure(msg *rocketmq.Message) (int, error) {
 
 const notText = "is not UTF-8, or has one of the bytes 0x01 and 0x02, which separate properties"
 
-// isPlain holds for most labels, and then no rule about their characters applies.
-func isPlain(label string) bool {
+// isOdd reports whether a label has any of the characters that there are rules about. Most have none.
+func isOdd(label string) bool {
 	for i := range len(label) {
 		if label[i] <= ' ' || label[i] >= '|' {
-			return false
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 func checkLabels(msg *rocketmq.Message) error {
+	if msg.ID == "" && !isOdd(msg.Tag) && !isOdd(msg.ShardingKey) && !slices.ContainsFunc(msg.Keys, isOdd) {
+		return nil
+	}
 	switch {
-	case msg.ID == "" && isPlain(msg.Tag) && isPlain(msg.ShardingKey):
 	case len(msg.ID) > maxIDSize || strings.Contains(msg.ID, " ") || !isText(msg.ID):
 		return invalid("ID", "it must be text of at most %d bytes, without spaces", maxIDSize)
 	case !isText(msg.Tag):
@@ -94,11 +97,10 @@ func checkLabels(msg *rocketmq.Message) error {
 		return invalid("ShardingKey", "it "+notText)
 	}
 	for _, key := range msg.Keys {
-		switch {
-		case isPlain(key):
-		case !isText(key):
+		if !isText(key) {
 			return invalid("Keys", "%.80q "+notText, key)
-		case strings.Contains(key, " "):
+		}
+		if strings.Contains(key, " ") {
 			return invalid("Keys", "%.80q contains a space, which separates keys", key)
 		}
 	}

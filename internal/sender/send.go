@@ -33,8 +33,6 @@ type Options struct {
 
 	// Via is the topic in whose route a Reply finds the broker of its Queue.
 	Via string
-
-	hostSize int // the least buffer for a message that takes riders
 }
 
 // Send sends msg and waits for its outcome. If a slot is free, the request is made on the caller's goroutine.
@@ -71,11 +69,9 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 // SendAsync waits for room, and then leaves msg to be sent. Unless it returns an
 // error, callback is called exactly once.
 func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options Options, callback func(rocketmq.SendResult, error)) error {
-	if size := s.riderSize(ctx, msg, &options); size > 0 {
-		var rode bool
-		if rode, options.hostSize = s.ride(msg, size, callback); rode {
-			return nil
-		}
+	riderSize := s.riderSize(ctx, msg, &options)
+	if riderSize > 0 && s.ride(msg, riderSize, callback) {
+		return nil
 	}
 	accepted := time.Now() // read again only after a wait
 	m := s.prepare(ctx, msg, &options, accepted)
@@ -90,8 +86,8 @@ func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options O
 		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, accepted.Add(s.config.Timeout)
 		s.mu.Lock()
 		l := s.accept(m)
-		if m.isHost = l != nil && options.hostSize > 0 && !m.alone; m.isHost {
-			s.lastHostLane, l.hostCame, l.hostUsed = l, accepted, len(m.data)
+		if l != nil && riderSize > 0 && !m.alone {
+			m.isHost, l.hostCame, s.lastHostLane = true, accepted, l
 		}
 		if l != nil && l.stirredBy(m) {
 			s.dispatch(l, time.Now())
@@ -225,7 +221,7 @@ func (s *Sender) withdraw(cause error, msgs []*message) {
 
 // conclude returns m's outcome, after telling the hooks. It ends m's life.
 func (s *Sender) conclude(m *message) (rocketmq.SendResult, error) {
-	result, err, observers := m.result(), m.failure(), m.observers
+	result, err, observers := m.result(), m.failure(m.id), m.observers
 	s.messages.put(m)
 	s.notify(observers, result, err)
 	return result, err

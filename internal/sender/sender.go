@@ -128,10 +128,14 @@ func (s *Sender) unlock() {
 	departing, due := append(make([]*flight, 0, batchSlots), s.departing...), s.finished.takeAll()
 	s.departing = slices.Delete(s.departing, 0, len(s.departing))
 	s.mu.Unlock()
-	for _, f := range departing {
-		s.launch(f)
-	}
 	s.workers.startIfAny(due)
+	for i, f := range departing {
+		if i < batchSlots { // more would hold up a caller whose own business is done
+			s.launch(f)
+		} else {
+			f.handOver()
+		}
+	}
 }
 
 // Hold makes Flush and Shutdown wait for release, as they do for a message.

@@ -83,11 +83,11 @@ func (s *Sender) callAllBack(due *line) {
 	for m := due.first; m != nil; m = due.first {
 		s.callRidersBack(m)
 		due.remove(m)
-		s.callLastBack(m)
+		s.callOwnBack(m)
 	}
 }
 
-func (s *Sender) callLastBack(m *message) {
+func (s *Sender) callOwnBack(m *message) {
 	callback := m.callback
 	defer m.cohort.leave()
 	result, err := s.conclude(m)
