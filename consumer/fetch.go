@@ -154,7 +154,7 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 	f.topicRates.pulled(now, len(entries), now.Sub(asked))
 	f.into.next, f.maxOffset, f.lastPull, f.fetchErr = next, maxOffset, now, nil
 	f.owner.trail = f.trail
-	f.headroom.fit(f.budget.limit-f.budget.used, maxOffset-next, now)
+	f.fitHeadroomLocked(maxOffset - next)
 	f.filling = f.behind && len(entries) > 0 // no batch waits through a backlog that the filter leaves out
 	f.dirty.Notify()
 	f.scheduleLocked()

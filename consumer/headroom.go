@@ -1,6 +1,9 @@
 package consumer
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// largeBacklog is where draining a queue starts to be mostly garbage collection.
@@ -8,7 +11,7 @@ const (
 
 	headroomPiece     = 1 << 20
 	maxHeadroomPieces = 32
-	headroomLinger    = 10 * time.Second
+	headroomReview    = 10 * time.Second
 )
 
 // headroom spaces out garbage collections while there is a large backlog.
@@ -16,27 +19,42 @@ const (
 // program with a small heap the collector would run a hundred times a second.
 // It paces itself by the live heap, to which this adds bytes that it need not scan.
 //
-// Headroom takes only the part of the budget that messages have left unused.
+// Headroom takes only the part of the budget that messages have left unused since the last review.
 type headroom struct {
-	pieces []*[headroomPiece]byte // nil between backlogs
-	needed time.Time
+	pieces []*[headroomPiece]byte
+	most   int
+	needed bool
+	review *time.Timer // nil between backlogs
 }
 
-func (h *headroom) fit(unused int, backlog int64, now time.Time) {
-	room := min(max(unused/headroomPiece, 0), maxHeadroomPieces)
-	if backlog >= largeBacklog {
-		h.needed = now
+func (e *engine) fitHeadroomLocked(backlog int64) {
+	h := &e.headroom
+	h.needed = h.needed || backlog >= largeBacklog
+	if h.review == nil && !h.needed {
+		return
 	}
-	if now.Sub(h.needed) > headroomLinger {
-		h.pieces = nil
-	} else if h.pieces == nil {
-		h.pieces = make([]*[headroomPiece]byte, room)
-		for i := range h.pieces {
-			h.pieces[i] = new([headroomPiece]byte)
-		}
+	if h.review == nil {
+		h.most, h.review = maxHeadroomPieces, time.AfterFunc(headroomReview, func() { e.locked(h.renew) })
 	}
-	if room < len(h.pieces) {
-		clear(h.pieces[room:])
-		h.pieces = h.pieces[:room]
+	h.most = min(h.most, max(e.budget.limit-e.budget.used, 0)/headroomPiece)
+	for len(h.pieces) < h.most {
+		h.pieces = append(h.pieces, new([headroomPiece]byte))
 	}
+	h.pieces = slices.Delete(h.pieces, h.most, len(h.pieces))
+}
+
+func (h *headroom) renew() {
+	if !h.needed {
+		h.drop()
+		return
+	}
+	h.most, h.needed = maxHeadroomPieces, false
+	h.review.Reset(headroomReview)
+}
+
+func (h *headroom) drop() {
+	if h.review != nil {
+		h.review.Stop()
+	}
+	*h = headroom{}
 }

@@ -157,7 +157,7 @@ func (e *engine) shutdown(ctx context.Context) error {
 	cutShort := !stop()
 
 	e.mu.Lock()
-	e.headroom = headroom{}
+	e.headroom.drop()
 	errs, connected := slices.Clone(e.shutdownErrs), e.session != nil
 	e.mu.Unlock()
 	if connected {
