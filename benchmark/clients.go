@@ -104,10 +104,6 @@ func (p programs) start(ctx context.Context, client string) (*process, error) {
 }
 
 func (p *process) run(job load.Job) (result load.Result, err error) {
-	before, err := p.cpuElsewhere()
-	if err != nil {
-		return result, err
-	}
 	job.Tuned = isTuned(p.name)
 	if err = json.NewEncoder(p.jobs).Encode(job); err == nil {
 		err = p.results.Decode(&result)
@@ -115,9 +111,7 @@ func (p *process) run(job load.Job) (result load.Result, err error) {
 	if err != nil {
 		return result, fmt.Errorf("%s has ended: %w", p.name, err)
 	}
-	after, err := p.cpuElsewhere()
-	result.BrokerCPUSeconds = max(after-before, 0)
-	return result, err
+	return result, nil
 }
 
 func (p *process) stop() {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -49,7 +50,7 @@ func (r *runner) run(ctx context.Context, w workload) (row, error) {
 	for round := range count + 1 {
 		for turn := range processes {
 			i := (turn + round) % len(processes)
-			result, err := r.round(ctx, processes[i], job, w, round == 0)
+			result, err := r.round(ctx, processes[i], processes, job, w, round == 0)
 			if err != nil {
 				return row{}, fmt.Errorf("%s, %s: %w", w.Name, processes[i].name, err)
 			}
@@ -73,7 +74,7 @@ func (r *runner) run(ctx context.Context, w workload) (row, error) {
 }
 
 // round runs one job, and checks its count against the broker's offsets.
-func (r *runner) round(ctx context.Context, p *process, job load.Job, w workload, warmUp bool) (result load.Result, err error) {
+func (r *runner) round(ctx context.Context, p *process, all []*process, job load.Job, w workload, warmUp bool) (result load.Result, err error) {
 	job.Group, job.Seconds = r.cluster.newName(), r.roundTime.Seconds()
 	switch {
 	case warmUp:
@@ -93,14 +94,30 @@ func (r *runner) round(ctx context.Context, p *process, job load.Job, w workload
 	if err != nil {
 		return result, err
 	}
-	if result, err = p.run(job); err != nil || warmUp {
+	if warmUp {
+		return r.warmUp(p, job)
+	}
+	cpuBefore, beforeErr := cpuBeside(all)
+	result, err = p.run(job)
+	cpuAfter, afterErr := cpuBeside(all)
+	if err := cmp.Or(err, beforeErr, afterErr); err != nil {
 		return result, err
 	}
+	result.BrokerCPUSeconds = max(cpuAfter-cpuBefore, 0)
 	after, err := r.cluster.measure(ctx, job)
 	if err != nil {
 		return result, err
 	}
 	return result, verify(job, result, before, after)
+}
+
+// warmUp repeats a job that ends early, as the drain of a small backlog does.
+func (r *runner) warmUp(p *process, job load.Job) (result load.Result, err error) {
+	for end := time.Now().Add(job.Duration()); err == nil && job.Seconds > 0; job.Seconds = time.Until(end).Seconds() {
+		job.Group = r.cluster.newName()
+		result, err = p.run(job)
+	}
+	return result, err
 }
 
 func verify(job load.Job, result load.Result, before, after extent) error {

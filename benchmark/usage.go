@@ -25,14 +25,17 @@ func (p *process) peakMiB() (float64, error) {
 	return kiB / 1024, err
 }
 
-// cpuElsewhere is the seconds that the machine has worked for anything but p.
+// cpuBeside is the seconds that the machine has worked for anything but the clients.
 // On a machine that runs nothing else, that is the broker and its writes to disk.
-func (p *process) cpuElsewhere() (float64, error) {
+func cpuBeside(clients []*process) (float64, error) {
 	const user, nice, system, irq, softIRQ = 1, 2, 3, 6, 7
 	const ownUser, ownSystem = 13, 14
-	all, err := sumOfFields("/proc/stat", user, nice, system, irq, softIRQ)
-	own, ownErr := sumOfFields(fmt.Sprintf("/proc/%d/stat", p.command.Process.Pid), ownUser, ownSystem)
-	return (all - own) / ticksEachSecond, errors.Join(err, ownErr)
+	ticks, err := sumOfFields("/proc/stat", user, nice, system, irq, softIRQ)
+	for _, p := range clients {
+		own, ownErr := sumOfFields(fmt.Sprintf("/proc/%d/stat", p.command.Process.Pid), ownUser, ownSystem)
+		ticks, err = ticks-own, errors.Join(err, ownErr)
+	}
+	return ticks / ticksEachSecond, err
 }
 
 func sumOfFields(path string, indexes ...int) (sum float64, err error) {

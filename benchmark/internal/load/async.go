@@ -46,7 +46,8 @@ type freeSlots struct {
 func (f *freeSlots) put(s *Slot) {
 	for {
 		next := f.returned.Load()
-		if s.next = next; f.returned.CompareAndSwap(next, s) {
+		s.next = next
+		if f.returned.CompareAndSwap(next, s) {
 			if next == nil {
 				f.wake.Notify()
 			}
