@@ -25,10 +25,11 @@ type laneKey struct {
 // lane is a line of messages that may go the same way.
 type lane struct {
 	laneKey
-	topic   *topic
-	waiting line
-	pushed  uint64
-	listed  bool // in Sender.backlog
+	topic     *topic
+	waiting   line
+	fullBatch int // bytes
+	pushed    uint64
+	listed    bool // in Sender.backlog
 
 	hostCame time.Time // the latest host
 	hostUsed int       // bytes, in the latest host that took a rider
@@ -55,10 +56,10 @@ type outlet struct {
 }
 
 // isOpen reports whether l may start another request here. A request costs a
-// broker as much as many messages do, so as many must be waiting as are
-// under way. Otherwise they leave when a flight lands, or when they are overdue.
+// broker as much as many messages do, so as many must be waiting as are under
+// way, or a full batch. Otherwise they leave when a flight lands, or when they are overdue.
 func (o *outlet) isOpen(l *lane, overdue bool) bool {
-	return o.flying < l.slots && (l.slots != batchSlots || overdue || l.waiting.count >= o.aboard)
+	return o.flying < l.slots && (l.slots != batchSlots || overdue || l.waiting.count >= o.aboard || l.waiting.bytes >= l.fullBatch)
 }
 
 // stirredBy reports whether the arrival of m is worth a dispatch. Otherwise m
@@ -83,7 +84,7 @@ func (s *Sender) laneOf(m *message) *lane {
 	}
 	l := m.topic.lanes[key]
 	if l == nil {
-		l = &lane{laneKey: key, topic: m.topic}
+		l = &lane{laneKey: key, topic: m.topic, fullBatch: s.config.MaxBatchBytes}
 		m.topic.lanes[key] = l
 		s.connect(l)
 		l.turn = rand.N(max(len(l.outlets), 1))

@@ -4,13 +4,14 @@ package sender
 type line struct {
 	first, last *message
 	count       int // with their riders
+	bytes       int
 }
 
 func (l *line) pushBack(m *message) { l.insertBefore(nil, m) }
 
 // insertBefore puts m ahead of next, or at the end if next is nil.
 func (l *line) insertBefore(next, m *message) {
-	l.count += m.count()
+	l.count, l.bytes = l.count+m.count(), l.bytes+len(m.data)
 	m.next = next
 	if next == nil {
 		m.prev, l.last = l.last, m
@@ -25,7 +26,7 @@ func (l *line) insertBefore(next, m *message) {
 }
 
 func (l *line) remove(m *message) {
-	l.count -= m.count()
+	l.count, l.bytes = l.count-m.count(), l.bytes-len(m.data)
 	if m.prev == nil {
 		l.first = m.next
 	} else {

@@ -63,6 +63,7 @@ func (s *Sender) ride(msg *rocketmq.Message, size int, callback func(rocketmq.Se
 
 	l.pushed++ // its place, should it have to dismount
 	l.waiting.count++
+	l.waiting.bytes += len(entry)
 	l.hostUsed = len(host.data)
 	if l.hasOpenOutlet() {
 		s.dispatch(l, time.Now())
