@@ -101,13 +101,13 @@ func (f *fetcher) step(ctx context.Context) error {
 	return nil
 }
 
-// isOffCourse reports whether an answer puts the fetcher's offset in doubt.
+// isOffCourse reports whether an answer calls for correctCourse, and so must not be digested.
 func (f *fetcher) isOffCourse(pulled session.PullResponse) bool {
-	return pulled.Code == remote.PullOffsetMoved || f.trail.reconnected(pulled)
+	return pulled.Code == remote.PullOffsetMoved || f.trail.isInDoubt(pulled)
 }
 
 func (f *fetcher) correctCourse(ctx context.Context, pulled session.PullResponse) error {
-	if !pulled.Reset && f.trail.reconnected(pulled) {
+	if !pulled.Reset && f.trail.isInDoubt(pulled) {
 		return f.retrace(ctx, pulled)
 	}
 	f.moved(ctx, pulled)

@@ -41,8 +41,8 @@ func (t *trail) overran(pulled session.PullResponse) bool {
 	return pulled.Code == remote.PullOffsetMoved && pulled.NextOffset < t.next && !t.chosen
 }
 
-// reconnected reports whether pulled came from a master whose offsets may have changed their meaning since the pull before.
-func (t *trail) reconnected(pulled session.PullResponse) bool {
+// isInDoubt reports whether pulled came from a master whose offsets may have changed their meaning since the pull before.
+func (t *trail) isInDoubt(pulled session.PullResponse) bool {
 	if pulled.Replica != remote.MasterID {
 		return false
 	}
