@@ -55,7 +55,8 @@ func (s *Sender) ride(msg *rocketmq.Message, size int, callback func(rocketmq.Se
 		id = s.riderIDs.String(s.IDs.Append(digits[:0], l.hostCame))
 	}
 	start := len(host.data)
-	entry := append(host.data[start:][:remote.BatchBodyAt], msg.Body...)
+	entry := host.data[start:][:remote.BatchBodyAt]
+	entry = append(entry, msg.Body...)
 	entry = appendProperties(entry[:len(entry)+remote.BatchBodyGap], id, msg)
 	remote.SealBatchEntry(entry, msg.Flag, len(msg.Body))
 	host.data = host.data[:start+len(entry)]
