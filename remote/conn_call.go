@@ -84,19 +84,40 @@ func (c *Conn) submit(ctx context.Context, p *Pending, command *Command, timeout
 		return err
 	}
 
-	now := time.Now()
-	c.mu.Lock()
+	// A large body goes from its owner's memory straight to the socket, if that is free.
+	now, isLarge, uncopied := time.Now(), command.bodySize() >= ownWriteSize, command
+	if !isLarge || !c.lockIfMayWrite() {
+		*frame.bytes, uncopied = appendBody(*frame.bytes, command, 0), &Command{}
+		c.mu.Lock()
+	}
 	defer c.mu.Unlock()
 	if c.err != nil {
 		return c.err
 	}
+	writesOwn := c.mayWriteLocked(isLarge)
 	c.pending[p.ticket], p.deadline = p, now.Add(timeout)
 	c.setAlarmLocked(p.deadline)
 	if !frame.doneWhenOnWire && c.silentSince.IsZero() {
 		c.silentSince = now
 	}
-	c.writeLocked(frame)
+	if writesOwn {
+		c.writeOwnLocked(frame, uncopied)
+	} else {
+		c.queue = append(c.queue, frame)
+	}
+	if len(c.queue) > 0 && !c.writing {
+		c.wakeWriter.Notify()
+	}
 	return nil
+}
+
+func (c *Conn) lockIfMayWrite() bool {
+	c.mu.Lock()
+	may := c.mayWriteLocked(true)
+	if !may {
+		c.mu.Unlock()
+	}
+	return may
 }
 
 // WhenReady calls f as soon as Wait would not block, so that no goroutine need wait
@@ -168,7 +189,7 @@ func (c *Conn) expire() {
 
 // failLocked fails a command, and takes its frame back if no write has begun on it.
 func (c *Conn) failLocked(ticket int32, cause error) {
-	if i := slices.IndexFunc(c.queue, func(f queuedFrame) bool { return f.ticket == ticket && f.written == 0 }); i >= 0 {
+	if i := slices.IndexFunc(c.queue, func(f queuedFrame) bool { return f.ticket == ticket && !f.begun }); i >= 0 {
 		c.queue = slices.Delete(c.queue, i, i+1)
 		cause = notSent(cause)
 	}

@@ -14,7 +14,8 @@ const (
 
 type queuedFrame struct {
 	bytes          *[]byte
-	written        int
+	pool           *sync.Pool
+	begun          bool // some of it has been written, and bytes is the rest
 	ticket         int32
 	doneWhenOnWire bool
 }
@@ -29,38 +30,36 @@ func framePool(size int) *sync.Pool {
 	return &smallFrames
 }
 
+// newQueuedFrame leaves out the body, which may not need a copy.
 func newQueuedFrame(command *Command, ticket int32) (frame queuedFrame, err error) {
-	bytes, ok := framePool(command.bodySize()).Get().(*[]byte)
+	pool := framePool(command.bodySize())
+	bytes, ok := pool.Get().(*[]byte)
 	if !ok {
 		bytes = new([]byte)
 	}
-	*bytes, err = AppendFrame((*bytes)[:0], command)
-	return queuedFrame{bytes: bytes, ticket: ticket, doneWhenOnWire: command.Flag != 0}, err
+	*bytes, err = appendFrameHead((*bytes)[:0], command)
+	return queuedFrame{bytes: bytes, pool: pool, ticket: ticket, doneWhenOnWire: command.Flag != 0}, err
 }
 
-func (f queuedFrame) recycle() { framePool(len(*f.bytes)).Put(f.bytes) }
+func (f queuedFrame) recycle() { f.pool.Put(f.bytes) }
 
-// writeLocked sees to it that frame is written, without blocking. It may release the mutex meanwhile.
-func (c *Conn) writeLocked(frame queuedFrame) {
-	if c.quick != nil && len(c.queue) == 0 && !c.writing && (len(c.pending) == 1 || len(*frame.bytes) >= ownWriteSize) {
-		c.writeAloneLocked(frame)
-	} else {
-		c.queue = append(c.queue, frame)
-	}
-	if len(c.queue) > 0 && !c.writing {
-		c.wakeWriter.Notify()
-	}
+// mayWriteLocked reports whether a caller should write its own frame. That pays if
+// the frame has no use for sharing a write, since waking the writer costs as much as writing.
+func (c *Conn) mayWriteLocked(isLarge bool) bool {
+	return c.quick != nil && len(c.queue) == 0 && !c.writing && (len(c.pending) == 0 || isLarge)
 }
 
-// writeAloneLocked is for a frame that has no use for sharing a write: waking
-// the writer would cost as much as writing. What the socket has no room for is left to the writer.
-func (c *Conn) writeAloneLocked(frame queuedFrame) {
+// writeOwnLocked writes a frame, and then the body of uncopied, as far as the socket
+// has room. It queues the rest for the writer, and releases the mutex meanwhile.
+func (c *Conn) writeOwnLocked(frame queuedFrame, uncopied *Command) {
 	c.writing = true
 	c.mu.Unlock()
-	frame.written = c.quick.tryWrite(*frame.bytes)
+	written := c.quick.tryWrite(*frame.bytes, uncopied)
+	ofBytes := min(written, len(*frame.bytes))
+	*frame.bytes, frame.begun = appendBody(slices.Delete(*frame.bytes, 0, ofBytes), uncopied, written-ofBytes), written > 0
 	c.mu.Lock()
 	c.writing = false
-	if frame.written < len(*frame.bytes) {
+	if len(*frame.bytes) > 0 {
 		c.queue = slices.Insert(c.queue, 0, frame)
 		return
 	}
@@ -82,7 +81,7 @@ func (c *Conn) writeLoop() {
 		}
 		for taken = c.nextWrite(taken); len(taken) > 0; taken = c.nextWrite(taken) {
 			for _, frame := range taken {
-				_, _ = out.Write((*frame.bytes)[frame.written:]) // Flush repeats the error
+				_, _ = out.Write(*frame.bytes) // Flush repeats the error
 				frame.recycle()
 			}
 			if err := out.Flush(); err != nil {

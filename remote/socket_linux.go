@@ -5,9 +5,11 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 )
 
 // quickSocket reads and writes a TCP socket with less help from the runtime. Like
@@ -16,6 +18,7 @@ import (
 type quickSocket struct {
 	raw     syscall.RawConn
 	in, out transfer
+	body    []syscall.Iovec // for the write under way, after a place for its bytes
 
 	activity atomic.Int32
 	pulse    *time.Timer
@@ -31,6 +34,8 @@ const (
 	quiet
 	busy
 )
+
+const maxVectors = 1024 // in one call
 
 // transfer is one direction. Its attempt is made once, since it escapes.
 type transfer struct {
@@ -59,7 +64,7 @@ func newQuickSocket(socket net.Conn) *quickSocket {
 	s.pulse = time.AfterFunc(time.Hour, s.beat)
 	s.pulse.Stop()
 	s.in.bind(s.read)
-	s.out.bind(writeNow)
+	s.out.bind(s.write)
 	return s
 }
 
@@ -76,6 +81,20 @@ func (s *quickSocket) beat() {
 	if s.activity.Add(-1) != dormant {
 		s.pulse.Reset(monitorGap)
 	}
+}
+
+func (s *quickSocket) write(fd int, bytes []byte) (int, error) {
+	if len(s.body) <= 1 {
+		return writeNow(fd, bytes)
+	}
+	s.body[0] = vectorOf(bytes)
+	return writeVectorsNow(fd, s.body[:min(len(s.body), maxVectors)])
+}
+
+func vectorOf(bytes []byte) syscall.Iovec {
+	vector := syscall.Iovec{Base: unsafe.SliceData(bytes)}
+	vector.SetLen(len(bytes))
+	return vector
 }
 
 func (t *transfer) bind(call func(fd int, bytes []byte) (int, error)) {
@@ -116,8 +135,16 @@ func (s *quickSocket) Write(bytes []byte) (written int, err error) {
 	return written, err
 }
 
-// tryWrite writes what there is room for. It reports no error: the Write of the rest meets it again.
-func (s *quickSocket) tryWrite(bytes []byte) int {
+// tryWrite writes what there is room for, of bytes and then of a command's body.
+// It reports no error: the Write of the rest meets it again.
+func (s *quickSocket) tryWrite(bytes []byte, c *Command) int {
+	if c.bodySize() > 0 {
+		s.body = append(s.body, syscall.Iovec{}, vectorOf(c.Body))
+		for _, part := range c.Parts {
+			s.body = append(s.body, vectorOf(part))
+		}
+	}
 	n, _ := s.out.run(s.raw.Write, "write", bytes, false)
+	s.body = slices.Delete(s.body, 0, len(s.body))
 	return n
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -68,4 +70,27 @@ func TestCallersAndTheWriterNeverMixTheirFrames(t *testing.T) {
 		})
 	}
 	calling.Wait()
+}
+
+func TestABodyOfManyPartsArrivesWholeThoughItsOwnerReusesItAtOnce(t *testing.T) {
+	for _, partSize := range []int{10, 1000} { // more parts than one call takes; more bytes than the socket does
+		conn, peer := overTCP(t)
+		want := make([]byte, 3000*partSize)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+		lent := bytes.Clone(want)
+		pending := conn.Start(t.Context(), remote.Command{Body: lent[:7], Parts: slices.Collect(slices.Chunk(lent[7:], partSize))}, time.Hour)
+		clear(lent)
+		ready := make(chan struct{})
+		pending.WhenReady(func() { close(ready) })
+
+		w := wire{conn, t, peer, remote.NewFrameReader(peer)}
+		request := w.read()
+		if !bytes.Equal(request.Body, want) {
+			t.Fatalf("a body in parts of %d bytes changed on its way", partSize)
+		}
+		w.echo(request)
+		<-ready
+		_, err := pending.Wait(t.Context())
+		noError(t, err)
+	}
 }

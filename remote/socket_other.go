@@ -12,4 +12,4 @@ type quickSocket struct{ io.ReadWriter }
 
 func newQuickSocket(net.Conn) *quickSocket { return nil }
 
-func (*quickSocket) tryWrite([]byte) int { return 0 }
+func (*quickSocket) tryWrite([]byte, *Command) int { return 0 }

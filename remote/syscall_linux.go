@@ -13,8 +13,12 @@ import (
 func readNow(fd int, bytes []byte) (int, error)  { return rawCall(syscall.SYS_READ, fd, bytes) }
 func writeNow(fd int, bytes []byte) (int, error) { return rawCall(syscall.SYS_WRITE, fd, bytes) }
 
-func rawCall(number uintptr, fd int, bytes []byte) (int, error) {
-	n, _, errno := syscall.RawSyscall(number, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(bytes))), uintptr(len(bytes)))
+func writeVectorsNow(fd int, vectors []syscall.Iovec) (int, error) {
+	return rawCall(syscall.SYS_WRITEV, fd, vectors)
+}
+
+func rawCall[T any](number uintptr, fd int, items []T) (int, error) {
+	n, _, errno := syscall.RawSyscall(number, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(items))), uintptr(len(items)))
 	if errno != 0 {
 		return 0, errno
 	}
