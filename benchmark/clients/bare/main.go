@@ -75,7 +75,7 @@ func send(job load.Job, socket net.Conn, queues int) (load.Result, error) {
 		if reply, err = replies.Read(); err != nil {
 			break
 		}
-		meter.Record(each, sentAt[reply.Opaque], refusal(reply))
+		meter.Record(each, time.Since(sentAt[reply.Opaque]), refusal(reply))
 		if time.Now().Before(end) {
 			err = write(reply.Opaque)
 		} else {

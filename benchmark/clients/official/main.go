@@ -65,8 +65,8 @@ func (c *client) run(job load.Job) (load.Result, error) {
 	send := func(s *load.Slot) error { return outcome(c.producer.SendSync(ctx, message(s))) }
 	switch job.Kind {
 	case load.Async:
-		return load.SendAsync(job, func(s *load.Slot) error {
-			return c.producer.SendAsync(ctx, func(_ context.Context, result *primitive.SendResult, err error) { s.Done(outcome(result, err)) }, message(s))
+		return load.SendAsync(job, func(s *load.Slot, ticket *load.Ticket) error {
+			return c.producer.SendAsync(ctx, func(_ context.Context, result *primitive.SendResult, err error) { ticket.Done(outcome(result, err)) }, message(s))
 		}), nil
 	case load.Oneway:
 		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneWay(ctx, message(s)) }), nil

@@ -43,11 +43,11 @@ func (c *client) run(job load.Job) (load.Result, error) {
 	switch job.Kind {
 	case load.Async:
 		callbacks := make([]func(rocketmq.SendResult, error), job.Parallel)
-		return load.SendAsync(job, func(s *load.Slot) error {
-			if callbacks[s.Index] == nil {
-				callbacks[s.Index] = func(_ rocketmq.SendResult, err error) { s.Done(err) }
+		return load.SendAsync(job, func(s *load.Slot, ticket *load.Ticket) error {
+			if callbacks[ticket.Index] == nil {
+				callbacks[ticket.Index] = func(_ rocketmq.SendResult, err error) { ticket.Done(err) }
 			}
-			return c.producer.SendAsync(ctx, new(message(s)), callbacks[s.Index])
+			return c.producer.SendAsync(ctx, new(message(s)), callbacks[ticket.Index])
 		}), nil
 	case load.Oneway:
 		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneway(ctx, new(message(s))) }), nil

@@ -7,62 +7,73 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
+// Ticket is the right to have one async message in flight.
+type Ticket struct {
+	Index int // below job.Parallel
+
+	office *office
+	sent   time.Duration // after the start
+	next   *Ticket
+}
+
+// office takes tickets back. Like the Semaphore in Java's program it needs no lock, which a channel would.
+type office struct {
+	start    time.Time
+	wake     wakeup.Signal
+	meter    Meter
+	returned atomic.Pointer[Ticket]
+}
+
 // SendAsync keeps job.Parallel messages in flight until the job's time is up.
-func SendAsync(job Job, send func(*Slot) error) Result {
-	var meter Meter
-	messages, free := NewMessages(job), &freeSlots{wake: wakeup.New()}
+func SendAsync(job Job, send func(*Slot, *Ticket) error) Result {
+	o, messages, s := &office{wake: wakeup.New()}, NewMessages(job), new(Slot)
 	for i := range job.Parallel {
-		free.put(&Slot{Index: i, meter: &meter, free: free})
+		o.takeBack(&Ticket{Index: i, office: o})
 	}
-	meter.Begin()
-	for end, more := time.Now().Add(job.Duration()), true; more; {
-		s := free.take()
+	var inHand *Ticket
+	next := func() *Ticket {
+		for inHand == nil {
+			if inHand = o.returned.Swap(nil); inHand == nil {
+				<-o.wake
+			}
+		}
+		ticket := inHand
+		inHand = ticket.next
+		return ticket
+	}
+
+	o.meter.Begin()
+	o.start = time.Now()
+	for elapsed, limit := time.Duration(0), job.Duration(); elapsed < limit; {
+		ticket := next()
 		messages.Fill(s)
-		more = s.sent.Before(end)
-		if err := send(s); err != nil {
-			s.Done(err)
+		elapsed = s.sent.Sub(o.start)
+		ticket.sent = elapsed
+		if err := send(s, ticket); err != nil {
+			ticket.Done(err)
 		}
 	}
 	for range job.Parallel {
-		free.take()
+		next()
 	}
-	return meter.End()
+	return o.meter.End()
 }
 
-// Done takes the outcome of an async send.
-func (s *Slot) Done(err error) {
-	s.meter.Record(1, s.sent, err)
-	s.free.put(s)
+// Done takes the outcome of the send.
+func (t *Ticket) Done(err error) {
+	t.office.meter.Record(1, time.Since(t.office.start)-t.sent, err)
+	t.office.takeBack(t)
 }
 
-// freeSlots has one taker. Like the Semaphore in Java's program it takes no lock, which a channel would.
-type freeSlots struct {
-	returned atomic.Pointer[Slot]
-	wake     wakeup.Signal
-	_        [64]byte // the taker's own cache line follows
-	taken    *Slot
-}
-
-func (f *freeSlots) put(s *Slot) {
+func (o *office) takeBack(t *Ticket) {
 	for {
-		next := f.returned.Load()
-		s.next = next
-		if f.returned.CompareAndSwap(next, s) {
+		next := o.returned.Load()
+		t.next = next
+		if o.returned.CompareAndSwap(next, t) {
 			if next == nil {
-				f.wake.Notify()
+				o.wake.Notify()
 			}
 			return
 		}
 	}
-}
-
-func (f *freeSlots) take() *Slot {
-	for f.taken == nil {
-		if f.taken = f.returned.Swap(nil); f.taken == nil {
-			<-f.wake
-		}
-	}
-	s := f.taken
-	f.taken = s.next
-	return s
 }

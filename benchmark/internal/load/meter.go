@@ -41,13 +41,13 @@ func currentUsage() usage {
 func (m *Meter) Begin() { m.began = currentUsage() }
 
 // Record counts the outcome of messages that took as long as each other.
-func (m *Meter) Record(messages int, since time.Time, err error) {
+func (m *Meter) Record(messages int, took time.Duration, err error) {
 	if err != nil {
 		m.failed.Add(int64(messages))
 		return
 	}
 	m.messages.Add(int64(messages))
-	m.latencies[math.Float64bits(float64(max(time.Since(since), 1)))>>bucketShift-firstBucket].Add(int64(messages))
+	m.latencies[math.Float64bits(float64(max(took, 1)))>>bucketShift-firstBucket].Add(int64(messages))
 }
 
 // End stops the clock.

@@ -13,22 +13,19 @@ import (
 const Tag = "paid"
 
 const (
-	distinctKeys = 1000
-	bodyShifts   = 64 << 10
+	distinctKeys   = 1000
+	distinctBodies = 64 // as in Java's program
+	maxBodyShift   = 1 << 10
 )
 
-// Slot is one sender, or one async message in flight.
+// Slot is one sender's next message.
 type Slot struct {
-	Index     int
 	Topic     string
 	Keys      [1]string
 	Body      []byte
 	DeliverAt time.Time
 
-	sent  time.Time
-	meter *Meter
-	free  *freeSlots
-	next  *Slot
+	sent time.Time
 }
 
 // Messages makes random messages without allocating.
@@ -41,7 +38,7 @@ type Messages struct {
 
 // NewMessages returns the messages of a job.
 func NewMessages(job Job) *Messages {
-	m := &Messages{job: job, made: time.Now(), noise: make([]byte, job.BodySize+bodyShifts)}
+	m := &Messages{job: job, made: time.Now(), noise: make([]byte, job.BodySize+distinctBodies*maxBodyShift)}
 	_, _ = rand.Read(m.noise) // it never fails
 	for i := range distinctKeys {
 		m.keys = append(m.keys, "order-"+strconv.Itoa(i))
@@ -53,7 +50,7 @@ func NewMessages(job Job) *Messages {
 func (m *Messages) Fill(s *Slot) {
 	n := mathrand.Uint32()
 	s.Topic, s.Keys[0] = m.job.Topics[n%uint32(len(m.job.Topics))], m.keys[n%distinctKeys]
-	s.Body = m.noise[n%bodyShifts:][:m.job.BodySize]
+	s.Body = m.noise[int(n>>16%distinctBodies)*min(m.job.BodySize, maxBodyShift):][:m.job.BodySize]
 	// One clock to read, as with Java's nanoTime, where time.Now has two.
 	if s.sent = m.made.Add(time.Since(m.made)); m.job.Kind == Timer {
 		s.DeliverAt = s.sent.Add(time.Hour + mathrand.N(9*time.Hour))
@@ -65,16 +62,19 @@ func Send(job Job, send func(*Slot) error) Result {
 	var meter Meter
 	messages := NewMessages(job)
 	meter.Begin()
-	loop(job, messages, func(s *Slot) { meter.Record(1, s.sent, send(s)) })
+	loop(job, messages, func(s *Slot) {
+		err := send(s)
+		meter.Record(1, time.Since(s.sent), err)
+	})
 	return meter.End()
 }
 
 func loop(job Job, messages *Messages, send func(*Slot)) {
 	var senders sync.WaitGroup
 	start := time.Now()
-	for i := range job.Parallel {
+	for range job.Parallel {
 		senders.Go(func() {
-			s := &Slot{Index: i}
+			s := new(Slot)
 			for n := 0; n == 0 || s.sent.Sub(start) < job.Duration(); n++ {
 				if job.Rate > 0 {
 					// In whole milliseconds, as Java does too: an idle Go process sleeps no less.
@@ -99,7 +99,7 @@ func NewStopwatch() *Stopwatch { return &Stopwatch{epoch: time.Now()} }
 
 // Handled takes the body of a delivery.
 func (w *Stopwatch) Handled(body []byte) {
-	w.meter.Record(1, w.epoch.Add(time.Duration(binary.BigEndian.Uint64(body))), nil)
+	w.meter.Record(1, time.Since(w.epoch)-time.Duration(binary.BigEndian.Uint64(body)), nil)
 }
 
 // SettleTime lets a new consumer take its queues before the first message.
@@ -114,7 +114,7 @@ func (w *Stopwatch) Run(job Job, send func(*Slot) error) Result {
 	loop(job, messages, func(s *Slot) {
 		binary.BigEndian.PutUint64(s.Body, uint64(time.Since(w.epoch)))
 		if err := send(s); err != nil {
-			w.meter.Record(1, s.sent, err)
+			w.meter.Record(1, 0, err)
 		} else {
 			sent++
 		}
