@@ -94,7 +94,7 @@ func (c *Conn) submit(ctx context.Context, p *Pending, command *Command, timeout
 	if c.err != nil {
 		return c.err
 	}
-	writesOwn := c.mayWriteLocked(isLarge)
+	writesOwn := uncopied == command || c.mayWriteLocked(isLarge)
 	c.pending[p.ticket], p.deadline = p, now.Add(timeout)
 	c.setAlarmLocked(p.deadline)
 	if !frame.doneWhenOnWire && c.silentSince.IsZero() {

@@ -56,10 +56,11 @@ func (c *Conn) writeOwnLocked(frame queuedFrame, uncopied *Command) {
 	c.mu.Unlock()
 	written := c.quick.tryWrite(*frame.bytes, uncopied)
 	ofBytes := min(written, len(*frame.bytes))
-	*frame.bytes, frame.begun = appendBody(slices.Delete(*frame.bytes, 0, ofBytes), uncopied, written-ofBytes), written > 0
+	*frame.bytes = appendBody(slices.Delete(*frame.bytes, 0, ofBytes), uncopied, written-ofBytes)
+	frame.begun = written > 0
 	c.mu.Lock()
 	c.writing = false
-	if len(*frame.bytes) > 0 {
+	if withdrawn := !frame.begun && c.pending[frame.ticket] == nil; len(*frame.bytes) > 0 && !withdrawn {
 		c.queue = slices.Insert(c.queue, 0, frame)
 		return
 	}

@@ -18,7 +18,7 @@ import (
 type quickSocket struct {
 	raw     syscall.RawConn
 	in, out transfer
-	body    []syscall.Iovec // for the write under way, after a place for its bytes
+	vectors []syscall.Iovec // of a write with a body: its bytes, and then the parts
 
 	activity atomic.Int32
 	pulse    *time.Timer
@@ -84,11 +84,11 @@ func (s *quickSocket) beat() {
 }
 
 func (s *quickSocket) write(fd int, bytes []byte) (int, error) {
-	if len(s.body) <= 1 {
+	if len(s.vectors) == 0 {
 		return writeNow(fd, bytes)
 	}
-	s.body[0] = vectorOf(bytes)
-	return writeVectorsNow(fd, s.body[:min(len(s.body), maxVectors)])
+	s.vectors[0] = vectorOf(bytes)
+	return writeVectorsNow(fd, s.vectors[:min(len(s.vectors), maxVectors)])
 }
 
 func vectorOf(bytes []byte) syscall.Iovec {
@@ -139,12 +139,12 @@ func (s *quickSocket) Write(bytes []byte) (written int, err error) {
 // It reports no error: the Write of the rest meets it again.
 func (s *quickSocket) tryWrite(bytes []byte, c *Command) int {
 	if c.bodySize() > 0 {
-		s.body = append(s.body, syscall.Iovec{}, vectorOf(c.Body))
+		s.vectors = append(s.vectors, syscall.Iovec{}, vectorOf(c.Body))
 		for _, part := range c.Parts {
-			s.body = append(s.body, vectorOf(part))
+			s.vectors = append(s.vectors, vectorOf(part))
 		}
 	}
 	n, _ := s.out.run(s.raw.Write, "write", bytes, false)
-	s.body = slices.Delete(s.body, 0, len(s.body))
+	s.vectors = slices.Delete(s.vectors, 0, len(s.vectors))
 	return n
 }
