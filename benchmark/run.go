@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ type runner struct {
 }
 
 // run gives each client a warm-up and then its rounds. The clients take turns,
-// and each round starts with another, so that a slow spell of the machine hits all alike.
+// in a new order each round, so that a slow spell or a busy disk hits all alike.
 func (r *runner) run(ctx context.Context, w workload) (row, error) {
 	job := load.Job{Kind: w.Kind, NamesrvAddr: r.namesrvAddr, BodySize: w.BodySize, Parallel: w.Parallel, Rate: w.Rate, Backlog: w.Backlog}
 	var err error
@@ -48,8 +49,7 @@ func (r *runner) run(ctx context.Context, w workload) (row, error) {
 	}
 	rounds := make([][]load.Result, len(processes))
 	for round := range count + 1 {
-		for turn := range processes {
-			i := (turn + round) % len(processes)
+		for _, i := range rand.Perm(len(processes)) {
 			result, err := r.round(ctx, processes[i], processes, job, w, round == 0)
 			if err != nil {
 				return row{}, fmt.Errorf("%s, %s: %w", w.Name, processes[i].name, err)
@@ -95,29 +95,29 @@ func (r *runner) round(ctx context.Context, p *process, all []*process, job load
 		return result, err
 	}
 	if warmUp {
-		return r.warmUp(p, job)
+		return r.repeat(p, job)
 	}
 	cpuBefore, beforeErr := cpuBeside(all)
-	result, err = p.run(job)
+	if result, err = p.run(job); err != nil {
+		return result, err
+	}
+	after, err := r.cluster.measure(ctx, job) // so the work that was left behind counts too
 	cpuAfter, afterErr := cpuBeside(all)
-	if err := cmp.Or(err, beforeErr, afterErr); err != nil {
-		return result, err
+	if job.Rate == 0 { // a light load is lost in the broker's idle work
+		result.BrokerCPUSeconds = max(cpuAfter-cpuBefore, 0)
 	}
-	result.BrokerCPUSeconds = max(cpuAfter-cpuBefore, 0)
-	after, err := r.cluster.measure(ctx, job)
-	if err != nil {
-		return result, err
-	}
-	return result, verify(job, result, before, after)
+	return result, cmp.Or(err, beforeErr, afterErr, verify(job, result, before, after))
 }
 
-// warmUp repeats a job that ends early, as the drain of a small backlog does.
-func (r *runner) warmUp(p *process, job load.Job) (result load.Result, err error) {
-	for end := time.Now().Add(job.Duration()); err == nil && job.Seconds > 0; job.Seconds = time.Until(end).Seconds() {
-		job.Group = r.cluster.newName()
-		result, err = p.run(job)
+// repeat runs a job until its time is used, since the drain of a small backlog ends early. It returns the first result.
+func (r *runner) repeat(p *process, job load.Job) (load.Result, error) {
+	end := time.Now().Add(job.Duration())
+	first, err := p.run(job)
+	for err == nil && time.Now().Before(end) {
+		job.Group, job.Seconds = r.cluster.newName(), time.Until(end).Seconds()
+		_, err = p.run(job)
 	}
-	return result, err
+	return first, err
 }
 
 func verify(job load.Job, result load.Result, before, after extent) error {

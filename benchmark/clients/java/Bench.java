@@ -151,9 +151,10 @@ public final class Bench {
 
     private void sendAsync() throws InterruptedException {
         Semaphore free = new Semaphore(parallel);
-        for (long start = System.nanoTime(); System.nanoTime() - start < nanos; ) {
+        for (long start = System.nanoTime(), elapsed = 0; elapsed < nanos; ) {
             free.acquire();
             long sent = System.nanoTime();
+            elapsed = sent - start;
             SendCallback done = new SendCallback() {
                 @Override
                 public void onSuccess(SendResult result) {

@@ -14,8 +14,8 @@ const Tag = "paid"
 
 const (
 	distinctKeys   = 1000
-	distinctBodies = 64 // as in Java's program
-	maxBodyShift   = 1 << 10
+	distinctBodies = 64      // as in Java's program
+	maxBodyShift   = 1 << 10 // larger bodies overlap
 )
 
 // Slot is one sender's next message.
