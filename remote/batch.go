@@ -32,15 +32,6 @@ func SealBatchEntry(entry []byte, flag int32, bodySize int) {
 	be.PutUint16(entry[BatchBodyAt+bodySize:], uint16(len(entry)-BatchEntryOverhead-bodySize))
 }
 
-// SplitBatch returns each of a row of sealed entries.
-func SplitBatch(row []byte) (entries [][]byte) {
-	for len(row) > 0 {
-		size := be.Uint32(row)
-		entries, row = append(entries, row[:size]), row[size:]
-	}
-	return entries
-}
-
 // OpenBatchEntry returns the parts of one sealed entry, which share its memory.
 func OpenBatchEntry(entry []byte) (flag int32, body, properties []byte) {
 	bodyEnd := BatchBodyAt + be.Uint32(entry[16:])

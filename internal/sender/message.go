@@ -154,10 +154,16 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 	if m.kind == Half {
 		m.sysFlag |= remote.SysTransactionPrepared
 	}
-	bodySize := len(entry) - remote.BatchBodyAt
-	m.data = append(appendProperties(entry[:len(entry)+remote.BatchBodyGap], id, msg), options.System...)
-	remote.SealBatchEntry(m.data, msg.Flag, bodySize)
+	m.data = finishEntry(entry, id, msg, options.System)
 	return m
+}
+
+// finishEntry adds the properties to a batch entry that ends with its body, and seals it.
+func finishEntry(entry []byte, id string, msg *rocketmq.Message, system remote.Properties) []byte {
+	bodySize := len(entry) - remote.BatchBodyAt
+	entry = append(appendProperties(entry[:len(entry)+remote.BatchBodyGap], id, msg), system...)
+	remote.SealBatchEntry(entry, msg.Flag, bodySize)
+	return entry
 }
 
 func isTimer(msg *rocketmq.Message) bool { return msg.Delay > 0 || !msg.DeliverAt.IsZero() }

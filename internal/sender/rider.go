@@ -1,7 +1,6 @@
 package sender
 
 import (
-	"bytes"
 	"context"
 	"time"
 
@@ -56,9 +55,7 @@ func (s *Sender) ride(msg *rocketmq.Message, size int, callback func(rocketmq.Se
 	}
 	start := len(host.data)
 	entry := host.data[start:][:remote.BatchBodyAt]
-	entry = append(entry, msg.Body...)
-	entry = appendProperties(entry[:len(entry)+remote.BatchBodyGap], id, msg)
-	remote.SealBatchEntry(entry, msg.Flag, len(msg.Body))
+	entry = finishEntry(append(entry, msg.Body...), id, msg, "")
 	host.data = host.data[:start+len(entry)]
 	host.riders = append(host.riders, rider{id: id, callback: callback})
 
@@ -117,11 +114,15 @@ func (m *message) dismount() []*message {
 	if len(riders) == 0 {
 		return all
 	}
-	entries, each := remote.SplitBatch(m.data), m.weight/int64(m.count())
-	m.data, m.riders = bytes.Clone(entries[0]), nil
+	entries, _ := remote.DecodeBatch(m.data) // we sealed them
+	alone := func(e remote.BatchEntry) []byte {
+		return remote.AppendBatchEntry(nil, e.Flag, e.Body, []byte(e.Properties))
+	}
+	each := m.weight / int64(m.count())
+	m.data, m.riders = alone(entries[0]), nil
 	for i, r := range riders {
 		own := *m
-		own.data, own.id, own.callback, own.ready = bytes.Clone(entries[i+1]), r.id, r.callback, nil
+		own.data, own.id, own.callback, own.ready = alone(entries[i+1]), r.id, r.callback, nil
 		own.place, own.cohort, own.weight = m.place+uint64(i+1), m.cohort.join(), each
 		m.weight -= each
 		all = append(all, &own)
