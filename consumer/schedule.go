@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -8,7 +9,13 @@ import (
 
 // ownerQueue is the owners that have a message to start. Taking from the front
 // and rejoining at the back serves the queues in turn.
-type ownerQueue struct{ first, last *owner }
+type ownerQueue struct {
+	first, last *owner
+	served      int // messages, in the first one's turn
+}
+
+// longTurn is how many messages in a row a queue may give to handlers that are quick.
+const longTurn = 32
 
 func (q *ownerQueue) empty() bool { return q.first == nil }
 
@@ -21,13 +28,12 @@ func (q *ownerQueue) push(o *owner) {
 	q.last, o.isReady = o, true
 }
 
-func (q *ownerQueue) pop() *owner {
+func (q *ownerQueue) pop() {
 	o := q.first
 	if q.first = o.nextReady; q.first == nil {
 		q.last = nil
 	}
-	o.nextReady, o.isReady = nil, false
-	return o
+	o.nextReady, o.isReady, q.served = nil, false, 0
 }
 
 // scheduleLocked follows anything that may have let a message start.
@@ -71,19 +77,19 @@ func (o *owner) awaitsBatchLocked(head *entry) bool {
 	return true
 }
 
-// takeLocked starts the next messages of the queue whose turn it is, and
-// appends them to batch. A limit of 0 means the subscription's batch size.
-func (e *engine) takeLocked(batch []*entry, limit int) (*owner, []*entry) {
-	for !e.ready.empty() {
-		o := e.ready.pop()
+// takeLocked starts the next messages of the queue whose turn it is, and appends them to batch.
+// A limit of 0 means the subscription's batch size. The turn ends once it has given turn messages.
+func (e *engine) takeLocked(batch []*entry, limit, turn int) (*owner, []*entry) {
+	for ; !e.ready.empty(); e.ready.pop() {
+		o := e.ready.first
 		if !o.canStartLocked() {
 			continue
 		}
-		if limit == 0 {
-			limit = o.window.peek().sub.batchSize
+		batch = o.window.take(batch, cmp.Or(limit, o.window.peek().sub.batchSize), o.lastToStart)
+		if e.ready.served += len(batch); e.ready.served >= turn || o.window.peek() == nil {
+			e.ready.pop()
+			o.scheduleLocked()
 		}
-		batch = o.window.take(batch, limit, o.lastToStart)
-		o.scheduleLocked()
 		return o, batch
 	}
 	return nil, batch

@@ -169,7 +169,7 @@ func (p *pool) serveConsume(ctx context.Context, broker string, request remote.C
 	sub := p.active.forRetry(d.Topic)
 	started := sub != nil && p.submitLocked(func() {
 		defer p.busy.Done()
-		outcome <- p.call(new(contextSlab).next(p.handling, start, &p.config), sub, []*rocketmq.Delivery{d})
+		outcome <- p.call(new(contextSlab).next(p.handling, start, &p.config), new(d.Queue), &entry{sub: sub, offset: d.QueueOffset, id: d.ID}, []*rocketmq.Delivery{d})
 	})
 	p.mu.Unlock()
 	if !started {

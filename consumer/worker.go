@@ -14,6 +14,10 @@ import (
 // overdueGrace is how long after its deadline a handler is reported.
 const overdueGrace = time.Second
 
+// quickCall is a handler so short that reaching its message in memory is much of the cost.
+// That is less if the messages come from one queue, since they lie side by side.
+const quickCall = 5 * time.Microsecond
+
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // worker runs handlers. The pool keeps it between bursts, with its buffers and its timer.
@@ -54,10 +58,10 @@ func (w *worker) work() {
 		}
 	}()
 
-	now := time.Now()
+	now, turn := time.Now(), 1
 	p.mu.Lock()
-	for p.nextLocked(w, now) {
-		o, sub, start := w.owner, w.batch[0].sub, now
+	for p.nextLocked(w, now, turn) {
+		o, first, start := w.owner, w.batch[0], now
 		if w.began = start; !w.watched {
 			w.watched = true
 			w.watchdog.Reset(p.overdueAfter())
@@ -71,15 +75,18 @@ func (w *worker) work() {
 		if o.ordered() {
 			parent = o.work
 		}
-		err := p.call(w.contexts.next(parent, start, &p.config), sub, w.deliveries)
+		err := p.call(w.contexts.next(parent, start, &p.config), &o.queue, first, w.deliveries)
 		if err != nil && parent.Err() == nil {
-			p.session.Log.Warn("handler failed", "queue", o.queue.String(), "offset", w.batch[0].offset, "msg_id", w.batch[0].id, "error", err)
+			p.session.Log.Warn("handler failed", "queue", o.queue.String(), "offset", first.offset, "msg_id", first.id, "error", err)
 		}
-		now = start.Add(time.Since(start)) // one clock to read, where time.Now has two
+		took := time.Since(start) // one clock to read, where time.Now has two
+		if now, turn = start.Add(took), 1; took < quickCall {
+			turn = longTurn
+		}
 
 		p.mu.Lock()
 		p.seeking++
-		w.finishLocked(err, now, now.Sub(start))
+		w.finishLocked(err, now, took)
 	}
 	p.mu.Unlock()
 	returned = true
@@ -116,23 +123,21 @@ func (w *worker) reportOverdue() {
 }
 
 // call runs the hooks and the handler under the delivery's deadline. A panic is a failure.
-func (p *pool) call(deadline *deadlineContext, sub *subscription, deliveries []*rocketmq.Delivery) (err error) {
+func (p *pool) call(deadline *deadlineContext, queue *rocketmq.Queue, first *entry, deliveries []*rocketmq.Delivery) (err error) {
 	defer deadline.end()
 	ctx, done := p.runConsumeHooks(deadline, p.session, deliveries, 0)
-	first := deliveries[0]
-	queue, offset, id := first.Queue, first.QueueOffset, first.ID
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("the handler panicked: %v", value)
-			p.session.Report(rocketmq.Event{Kind: rocketmq.EventPanic, Queue: queue, Offset: offset, MsgID: id, Err: session.PanicError(value)})
+			p.session.Report(rocketmq.Event{Kind: rocketmq.EventPanic, Queue: *queue, Offset: first.offset, MsgID: first.id, Err: session.PanicError(value)})
 		}
 		if done != nil {
 			done(err)
 		}
 	}()
-	err = errGoexit
+	sub, err := first.sub, errGoexit
 	if sub.batchHandler == nil {
-		return vetted(sub.handler(ctx, first))
+		return vetted(sub.handler(ctx, deliveries[0]))
 	}
 	err = sub.batchHandler(ctx, slices.Clone(deliveries))
 	if partial, ok := err.(BatchError); ok && len(partial.Unwrap()) == 0 { //nolint:errorlint // only a bare one settles messages
