@@ -26,11 +26,16 @@ type pulledMessage struct {
 type unpacker struct {
 	records *remote.RecordDecoder
 	decoder *delivery.Decoder
-	request session.PullRequest
-	pulled  session.PullResponse
+	request *session.PullRequest
+	pulled  *session.PullResponse
 
-	next int64 // the offset after what has been yielded
-	err  error // why nothing at next can be read
+	count int   // of records
+	next  int64 // the offset after what has been yielded
+	err   error // why nothing at next can be read
+}
+
+func newUnpacker(records *remote.RecordDecoder, decoder *delivery.Decoder, request *session.PullRequest, pulled *session.PullResponse) unpacker {
+	return unpacker{records: records, decoder: decoder, request: request, pulled: pulled, count: countRecords(pulled.Records)}
 }
 
 // messages yields the messages in order. It stops at a record that does not say
@@ -38,9 +43,8 @@ type unpacker struct {
 func (u *unpacker) messages() iter.Seq[pulledMessage] {
 	return func(yield func(pulledMessage) bool) {
 		var slab delivery.Slab
-		count := countRecords(u.pulled.Records)
-		slab.Reserve(count)
-		deliveries := make([]rocketmq.Delivery, count)
+		slab.Reserve(u.count)
+		deliveries := make([]rocketmq.Delivery, u.count)
 		emit := func(r *remote.Record, err error) bool {
 			if r.QueueOffset < u.next || r.QueueOffset >= u.pulled.NextOffset {
 				u.err = u.corrupt(u.next, fmt.Errorf("the record there claims offset %d", r.QueueOffset))
@@ -112,8 +116,8 @@ func countRecords(data []byte) (count int) {
 
 // decode returns the entries for a pull's messages, and the offset to go on from.
 func (f *fetcher) decode(pulled session.PullResponse) (entries []entry, next int64, err error) {
-	u := unpacker{records: &f.records, decoder: f.session.Decoder, request: f.request, pulled: pulled}
-	entries = make([]entry, 0, countRecords(pulled.Records))
+	u := newUnpacker(&f.records, f.session.Decoder, &f.request, &pulled)
+	entries = make([]entry, 0, u.count)
 	sub, deadLetters := f.subs[f.queue.Topic], f.readsDeadLetters()
 	bytes, allowance := 0, f.allowance(len(pulled.Records), cap(entries))
 	for m := range u.messages() {

@@ -95,7 +95,7 @@ func (c *Pull) pull(ctx context.Context, r PullRequest) (PullResult, error) {
 		return result, nil
 	}
 
-	u := unpacker{records: new(remote.RecordDecoder), decoder: c.direct.Decoder, request: request, pulled: pulled}
+	u := newUnpacker(new(remote.RecordDecoder), c.direct.Decoder, &request, &pulled)
 	for m := range u.messages() {
 		switch {
 		case m.err == nil && r.Filter.admits(m.delivery.Tag):

@@ -64,7 +64,7 @@ func NewConn(socket net.Conn, config ConnConfig) *Conn {
 		done:       make(chan struct{}),
 		pending:    map[int32]*Pending{},
 	}
-	c.pendingPool.New = func() any { return &Pending{conn: c, ready: make(chan struct{}, 1)} }
+	c.pendingPool.New = func() any { return &Pending{conn: c, ready: wakeup.New()} }
 	c.alarm = time.AfterFunc(time.Hour, c.expire)
 	c.alarm.Stop()
 	c.loops.Add(2)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
 var (
@@ -24,7 +26,7 @@ type Pending struct {
 	conn      *Conn
 	ticket    int32
 	deadline  time.Time
-	ready     chan struct{}
+	ready     wakeup.Signal
 	response  Command
 	err       error
 	whenReady func()
@@ -64,7 +66,7 @@ func (c *Conn) start(ctx context.Context, command *Command, ticket int32, timeou
 	p.ticket = ticket
 	if err := c.submit(ctx, p, command, timeout); err != nil {
 		p.err = notSent(err)
-		p.ready <- struct{}{}
+		p.ready.Notify()
 	}
 	return p
 }
@@ -134,15 +136,13 @@ func (p *Pending) WhenReady(f func()) {
 }
 
 // Wait returns the response, or gives the request up when ctx ends.
-func (p *Pending) Wait(ctx context.Context) (Command, error) {
+func (p *Pending) Wait(ctx context.Context) (response Command, err error) {
 	c := p.conn
-	select {
-	case <-p.ready:
-	case <-ctx.Done():
+	if !p.ready.Wait(ctx) {
 		c.abandon(p.ticket, ctx.Err())
 		<-p.ready
 	}
-	response, err := p.response, p.err
+	response, err = p.response, p.err
 	p.response, p.err = Command{}, nil
 	c.pendingPool.Put(p)
 	if err != nil && errors.Is(err, context.DeadlineExceeded) && c.silentTooLong() {
@@ -201,7 +201,7 @@ func (c *Conn) finishLocked(ticket int32, response *Command, err error) {
 		delete(c.pending, ticket)
 		whenReady := p.whenReady
 		p.response, p.err, p.whenReady = *response, err, nil
-		p.ready <- struct{}{}
+		p.ready.Notify()
 		if whenReady != nil {
 			whenReady()
 		}

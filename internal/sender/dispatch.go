@@ -198,7 +198,7 @@ func (s *Sender) finish(m *message, err error) {
 	}
 	m.cohort.leave()
 	if !m.abandoned {
-		m.ready <- struct{}{}
+		m.ready.Notify()
 	}
 }
 

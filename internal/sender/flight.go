@@ -27,7 +27,7 @@ type flight struct {
 	start    time.Time
 	deadline time.Time
 
-	started  session.Started // if launch could make the request
+	started  session.Started // once the request is made
 	handOver func()          // to a worker
 
 	header remote.SendHeader
@@ -51,7 +51,7 @@ func (s *Sender) launch(f *flight) {
 	// The others may have to wait for a preflight, or for credentials.
 	if m := f.messages[0]; m.kind == Plain && !m.timer && s.Session.Config.Credentials == nil {
 		var ok bool
-		if f.started, ok = s.Session.TryStart(f.addr, f.request(), time.Until(f.deadline)); ok {
+		if f.started, ok = s.Session.TryStart(f.addr, new(f.request()), time.Until(f.deadline)); ok {
 			f.started.WhenReady(f.handOver)
 			return
 		}
@@ -89,8 +89,13 @@ func (s *Sender) fly(ctx context.Context, f *flight) line {
 
 // exchange returns an error unless the broker stored the messages, or they are oneway and written.
 func (s *Sender) exchange(ctx context.Context, f *flight) (rocketmq.SendStatus, error) {
-	response, err := s.respond(ctx, f)
-	if err != nil || f.messages[0].kind == Oneway {
+	if f.started.Pending == nil {
+		if err := s.start(ctx, f); err != nil || f.messages[0].kind == Oneway {
+			return 0, err
+		}
+	}
+	response, err := f.started.Wait(ctx)
+	if err != nil {
 		return 0, err
 	}
 	status := statusOf(response.Code)
@@ -104,13 +109,10 @@ func (s *Sender) exchange(ctx context.Context, f *flight) (rocketmq.SendStatus, 
 	return status, session.Undecodable(f.addr, response.Fields.Decode(&f.reply))
 }
 
-// respond returns the broker's response, after making the request unless launch has.
-func (s *Sender) respond(ctx context.Context, f *flight) (remote.Command, error) {
-	if f.started.Pending != nil {
-		return f.started.Wait(ctx)
-	}
+// start makes a request that launch has not made.
+func (s *Sender) start(ctx context.Context, f *flight) (err error) {
 	if err := s.preflight(ctx, f); err != nil {
-		return remote.Command{}, fmt.Errorf("%w (%w)", err, remote.ErrNotSent)
+		return fmt.Errorf("%w (%w)", err, remote.ErrNotSent)
 	}
 	request := f.request()
 	if request.Code == remote.SendBatchMessage && s.Session.Config.Credentials != nil {
@@ -119,9 +121,10 @@ func (s *Sender) respond(ctx context.Context, f *flight) (remote.Command, error)
 		request.Code = remote.SendMessageV2
 	}
 	if f.messages[0].kind == Oneway {
-		return remote.Command{}, s.Session.Oneway(ctx, f.addr, request, time.Until(f.deadline))
+		return s.Session.Oneway(ctx, f.addr, request, time.Until(f.deadline))
 	}
-	return s.Session.Exchange(ctx, f.addr, request, time.Until(f.deadline))
+	f.started, err = s.Session.Start(ctx, f.addr, &request, time.Until(f.deadline))
+	return err
 }
 
 // preflight does what some messages need done on a connection before they use it.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -58,7 +59,7 @@ type message struct {
 	topic     *topic
 	pin       pin
 	observers []observer
-	ready     chan struct{}
+	ready     wakeup.Signal
 	callback  func(rocketmq.SendResult, error)
 	weight    int64
 	share     *semaphore.Weighted
@@ -110,7 +111,7 @@ func (m *message) failure(id string) error {
 func (m *message) waitFor(retries int, deadline time.Time) {
 	m.awaited, m.retries, m.deadline = true, retries, deadline
 	if m.ready == nil {
-		m.ready = make(chan struct{}, 1)
+		m.ready = wakeup.New()
 	}
 }
 

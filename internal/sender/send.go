@@ -185,12 +185,10 @@ func (s *Sender) accept(m *message) *lane {
 func (s *Sender) await(ctx context.Context, msgs ...*message) (rocketmq.SendResult, error) {
 	m := msgs[0]
 	if m.awaited && !m.withdrawn {
-		select {
-		case <-m.ready:
+		if m.ready.Wait(ctx) {
 			return s.conclude(m)
-		case <-ctx.Done():
-			s.withdraw(ctx.Err(), msgs)
 		}
+		s.withdraw(ctx.Err(), msgs)
 	}
 	if m.abandoned {
 		result := rocketmq.SendResult{MsgID: m.id}

@@ -12,15 +12,11 @@ import (
 // its code. An error that matches remote.ErrNotSent means that the peer cannot
 // have seen the request. On an open, unsigned connection it allocates only the response.
 func (s *Session) Exchange(ctx context.Context, addr string, request remote.Command, timeout time.Duration) (remote.Command, error) {
-	l, timeout, err := s.prepare(ctx, addr, &request, timeout)
+	started, err := s.Start(ctx, addr, &request, timeout)
 	if err != nil {
 		return remote.Command{}, err
 	}
-	return s.exchangeOn(ctx, l, request, timeout)
-}
-
-func (s *Session) exchangeOn(ctx context.Context, l *link, request remote.Command, timeout time.Duration) (remote.Command, error) {
-	return l.start(ctx, request, timeout).Wait(ctx)
+	return started.Wait(ctx)
 }
 
 // Started is a request that is under way. Call Wait exactly once.
@@ -30,8 +26,17 @@ type Started struct {
 	code int
 }
 
-// TryStart is the first half of Exchange. It does nothing if it would have to wait for a connection or for credentials.
-func (s *Session) TryStart(addr string, request remote.Command, timeout time.Duration) (_ Started, ok bool) {
+// Start is the first half of Exchange.
+func (s *Session) Start(ctx context.Context, addr string, request *remote.Command, timeout time.Duration) (Started, error) {
+	l, timeout, err := s.prepare(ctx, addr, request, timeout)
+	if err != nil {
+		return Started{}, err
+	}
+	return l.start(ctx, request, timeout), nil
+}
+
+// TryStart is Start, but does nothing if it would have to wait for a connection or for credentials.
+func (s *Session) TryStart(addr string, request *remote.Command, timeout time.Duration) (_ Started, ok bool) {
 	l := s.liveLink(addr)
 	if l == nil || s.Config.Credentials != nil {
 		return Started{}, false
@@ -39,15 +44,14 @@ func (s *Session) TryStart(addr string, request remote.Command, timeout time.Dur
 	return l.start(context.Background(), request, timeout), true
 }
 
-func (l *link) start(ctx context.Context, request remote.Command, timeout time.Duration) Started {
-	return Started{l.Start(ctx, request, timeout), l, request.Code}
+func (l *link) start(ctx context.Context, request *remote.Command, timeout time.Duration) Started {
+	return Started{l.Start(ctx, *request, timeout), l, request.Code}
 }
 
 // Wait returns the response, and notes what it says of the peer.
-func (s Started) Wait(ctx context.Context) (remote.Command, error) {
+func (s Started) Wait(ctx context.Context) (response remote.Command, err error) {
 	l := s.link
-	response, err := s.Pending.Wait(ctx)
-	if err != nil {
+	if response, err = s.Pending.Wait(ctx); err != nil {
 		return response, transportError(l.addr, err)
 	}
 	// A relayed response carries the version of the client that wrote it.

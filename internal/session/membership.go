@@ -213,7 +213,7 @@ func (s *Session) heartbeat(ctx context.Context, addr string) (*link, error) {
 }
 
 func (s *Session) beat(ctx context.Context, l *link, request remote.Command) error {
-	response, err := s.exchangeOn(ctx, l, request, s.Config.RequestTimeout)
+	response, err := l.start(ctx, &request, s.Config.RequestTimeout).Wait(ctx)
 	if err != nil {
 		return err
 	}

@@ -78,12 +78,8 @@ func (s *Session) StartPull(ctx context.Context, r PullRequest) (PendingPull, er
 		header.SuspendMillis = r.Hold.Milliseconds()
 		timeout += r.Hold + holdSweep
 	}
-	request := remote.Command{Code: remote.PullMessage, Header: &header}
-	l, timeout, err := s.prepare(ctx, addr, &request, timeout)
-	if err != nil {
-		return PendingPull{}, err
-	}
-	return PendingPull{l.start(ctx, request, timeout), replica}, nil
+	call, err := s.Start(ctx, addr, &remote.Command{Code: remote.PullMessage, Header: &header}, timeout)
+	return PendingPull{call, replica}, err
 }
 
 // Wait returns the broker's answer.

@@ -1,6 +1,8 @@
 // Package wakeup tells a goroutine that it has something to look at.
 package wakeup
 
+import "context"
+
 // Signal is received from by one goroutine. Notifications that pile up count as one.
 type Signal chan struct{}
 
@@ -12,5 +14,21 @@ func (s Signal) Notify() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Wait takes a notification, and returns false if ctx ends first. It avoids
+// the select where it can, which costs as much again as the receive.
+func (s Signal) Wait(ctx context.Context) bool {
+	done := ctx.Done()
+	if done == nil || len(s) > 0 {
+		<-s
+		return true
+	}
+	select {
+	case <-s:
+		return true
+	case <-done:
+		return false
 	}
 }
