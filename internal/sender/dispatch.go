@@ -28,7 +28,9 @@ func (s *Sender) dispatch(l *lane, now time.Time) {
 		s.departing = append(s.departing, f)
 	}
 	if m := l.waiting.first; m != nil {
-		s.list(l)
+		if s.list(l); len(s.backlog) == 1 {
+			s.alarmAt = time.Time{} // it is l's alone, so it can be put off and need not wake a thread for nothing
+		}
 		if at := s.overdueAt(m); l.slots == batchSlots && at.After(now) {
 			s.setAlarm(at, now)
 		}

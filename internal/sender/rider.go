@@ -2,6 +2,7 @@ package sender
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -24,7 +25,7 @@ const rideWindow = 2 * time.Millisecond
 func (m *message) count() int { return 1 + len(m.riders) }
 
 // maxHostSize is small enough that hosts fill batches well, and that their empty room hardly weighs.
-func (s *Sender) maxHostSize() int { return min(s.config.MaxBatchBytes/8, int(s.budget.limit/256)) }
+func (s *Sender) maxHostSize() int { return min(s.config.MaxBatchBytes/4, int(s.budget.limit/256)) }
 
 // riderSize returns the most that msg takes in a host, or 0 if it can be neither rider nor host.
 func (s *Sender) riderSize(ctx context.Context, msg *rocketmq.Message, options *Options) int {
@@ -34,7 +35,7 @@ func (s *Sender) riderSize(ctx context.Context, msg *rocketmq.Message, options *
 	}
 	room, err := s.rules.measure(msg)
 	size := remote.BatchEntryOverhead + len(msg.Body) + max(len(msg.ID), msgid.Size) + room
-	if err != nil || ctx.Err() != nil || size > s.maxHostSize()/2 {
+	if err != nil || ctx.Err() != nil || size > s.maxHostSize()/4 {
 		return 0
 	}
 	return size
@@ -102,6 +103,9 @@ func (s *Sender) tryMakeRoom(host *message, size int) bool {
 		return false
 	}
 	spare := s.messages.get(capacity)
+	// This brings the buffers into the cache in one sweep. Each rider would otherwise wait for its own part.
+	clear(spare.data[:capacity])
+	clear(spare.riders[:cap(spare.riders)])
 	host.data, spare.data = append(spare.data, host.data...), host.data
 	host.riders, spare.riders = append(spare.riders, host.riders...), host.riders
 	s.messages.put(spare)
@@ -132,6 +136,10 @@ func (m *message) dismount() []*message {
 
 // callRidersBack runs the callbacks of a finished host's riders. Called again, it goes on where it was stopped.
 func (s *Sender) callRidersBack(host *message) {
+	for i := range host.riders {
+		// Reading each closure fetches them all side by side, where the calls would miss the cache in turn.
+		_ = reflect.ValueOf(host.riders[i].callback).Pointer()
+	}
 	result := host.result()
 	for host.ridersDone < len(host.riders) {
 		r := &host.riders[host.ridersDone]
