@@ -3,6 +3,7 @@ package consumer
 import (
 	"slices"
 	"time"
+	"weak"
 )
 
 const (
@@ -19,10 +20,10 @@ const (
 // program with a small heap the collector would run a hundred times a second.
 // It paces itself by the live heap, to which this adds bytes that it need not scan.
 //
-// Headroom takes only the part of the budget that messages have left unused since the last review.
+// Headroom takes only the part of the budget that messages leave unused.
 type headroom struct {
 	pieces []*[headroomPiece]byte
-	most   int
+	made   [maxHeadroomPieces]weak.Pointer[[headroomPiece]byte] // those that gave way may not be collected yet
 	needed bool
 	review *time.Timer // nil between backlogs
 }
@@ -34,13 +35,18 @@ func (e *engine) fitHeadroomLocked(backlog int64) {
 		return
 	}
 	if h.review == nil {
-		h.most, h.review = maxHeadroomPieces, time.AfterFunc(headroomReview, func() { e.locked(h.renew) })
+		h.review = time.AfterFunc(headroomReview, func() { e.locked(h.renew) })
 	}
-	h.most = min(h.most, max(e.budget.limit-e.budget.used, 0)/headroomPiece)
-	for len(h.pieces) < h.most {
-		h.pieces = append(h.pieces, new([headroomPiece]byte))
+	fitting := min(max(e.budget.limit-e.budget.used, 0)/headroomPiece, maxHeadroomPieces)
+	for i := len(h.pieces); i < fitting; i++ {
+		piece := h.made[i].Value()
+		if piece == nil {
+			piece = new([headroomPiece]byte)
+			h.made[i] = weak.Make(piece)
+		}
+		h.pieces = append(h.pieces, piece)
 	}
-	h.pieces = slices.Delete(h.pieces, h.most, len(h.pieces))
+	h.pieces = slices.Delete(h.pieces, fitting, len(h.pieces))
 }
 
 func (h *headroom) renew() {
@@ -48,7 +54,7 @@ func (h *headroom) renew() {
 		h.drop()
 		return
 	}
-	h.most, h.needed = maxHeadroomPieces, false
+	h.needed = false
 	h.review.Reset(headroomReview)
 }
 

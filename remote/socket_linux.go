@@ -26,7 +26,7 @@ type quickSocket struct {
 
 // The runtime's monitor, which preempts goroutines, sleeps until the next timer
 // or ordinary system call. So while raw reads bring work, a timer is always due within monitorGap.
-const monitorGap = 50 * time.Millisecond
+const monitorGap = 20 * time.Millisecond
 
 // A socket's activity, which each pulse lowers by one.
 const (
