@@ -80,3 +80,38 @@ func TestPausedQueuesLeaveRoomForOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestQueuesTakeShortTurnsAtASlowHandlerAndBoundedOnesAtAQuickOne(t *testing.T) {
+	for handlerTime, wantRun := range map[time.Duration]int{time.Millisecond: 1, 0: 32} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := brokertest.Start(t, broker.Config{InMemory: true})
+			must(t, cluster.CreateTopic("orders", 2))
+			for range 2 * 100 {
+				cluster.Seed("orders", "body")
+			}
+			config, gate, queues := configFor(cluster), make(chan struct{}), make(chan int, 2*100)
+			config.ConsumeThreadMin, config.ConsumeThreadMax = 1, 1
+			started(t, config, func(_ context.Context, d *rocketmq.Delivery) error {
+				<-gate
+				time.Sleep(handlerTime)
+				queues <- d.Queue.ID
+				return nil
+			})
+			time.Sleep(time.Second) // until both are fetched
+			close(gate)
+
+			<-queues // it started before the other queue was there
+			last, run, longest := -1, 0, 0
+			for range 150 {
+				if id := <-queues; id != last {
+					last, run = id, 0
+				}
+				run++
+				longest = max(longest, run)
+			}
+			if longest != wantRun {
+				t.Errorf("with a handler of %v, one queue gave up to %d messages in a row, want %d", handlerTime, longest, wantRun)
+			}
+		})
+	}
+}

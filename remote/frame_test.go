@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -91,6 +92,37 @@ func TestFramesSurviveAStreamInBothEncodings(t *testing.T) {
 	})
 }
 
+func TestLongBodiesSurviveReadsThatRunIntoTheNextFrames(t *testing.T) {
+	noise := make([]byte, 80<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	sizes := rapid.OneOf(rapid.IntRange(1, 600), rapid.IntRange(15<<10, 70<<10))
+	rapid.Check(t, func(t *rapid.T) {
+		var sent [][]byte
+		var stream []byte
+		for i, size := range rapid.SliceOfN(sizes, 1, 12).Draw(t, "bodies") {
+			sent = append(sent, noise[i:][:size])
+			stream = append(stream, encode(t, remote.Command{Body: sent[i]})...)
+		}
+		var reads []io.Reader
+		for read := range slices.Chunk(stream, rapid.IntRange(100, 200<<10).Draw(t, "read")) {
+			reads = append(reads, bytes.NewReader(read))
+		}
+		frames := remote.NewFrameReader(iotest.DataErrReader(io.MultiReader(reads...)))
+		if rapid.Bool().Draw(t, "whole reads") { // DataErrReader gives 1 KiB at a time
+			frames = remote.NewFrameReader(io.MultiReader(reads...))
+		}
+		for i, want := range sent {
+			got, err := frames.Read()
+			noError(t, err)
+			if !bytes.Equal(got.Body, want) || cap(got.Body) != len(want) {
+				t.Fatalf("body %d has %d bytes of %d, and room for %d", i, len(got.Body), len(want), cap(got.Body))
+			}
+		}
+		_, err := frames.Read()
+		isError(t, err, io.EOF)
+	})
+}
+
 func TestHeadersHaveRocketMQsLayout(t *testing.T) {
 	c := remote.Command{
 		Code: remote.GetRoute, Language: remote.LanguageGo, Version: 479, Opaque: 7,
@@ -156,6 +188,9 @@ func TestACutFrameIsNeverACommand(t *testing.T) {
 			t.Errorf("%d of %d bytes decoded", size, len(frame))
 		}
 	}
+	long := encode(t, remote.Command{Body: make([]byte, 100<<10)})
+	_, err := decode(long[:len(long)-1])
+	isError(t, err, io.ErrUnexpectedEOF)
 }
 
 func TestTheFrameLimitHoldsInBothDirections(t *testing.T) {
