@@ -26,7 +26,7 @@ import (
 type options struct {
 	namesrvAddr           string
 	workloads, clients    *regexp.Regexp
-	rounds, drains        int
+	rounds                int
 	roundTime, warmUpTime time.Duration
 	out                   string
 }
@@ -44,8 +44,7 @@ func main() {
 	flag.StringVar(&o.namesrvAddr, "namesrv", "", "use this one-broker cluster, and leave gigabytes of topics in it (default: start RocketMQ "+rocketMQVersion+")")
 	flag.Func("workloads", "a `regexp` for the names of workloads, or of their sets: main, extra, scale (default main|extra)", pattern(&o.workloads))
 	flag.Func("clients", "a `regexp` for the names of clients (default: all)", pattern(&o.clients))
-	flag.IntVar(&o.rounds, "rounds", 15, "measured rounds of each workload that sends, on each client")
-	flag.IntVar(&o.drains, "drains", 5, "measured rounds of each workload that drains a backlog")
+	flag.IntVar(&o.rounds, "rounds", 15, "measured rounds of each workload, on each client; a slow one stops after 3 minutes and 5 rounds")
 	flag.DurationVar(&o.roundTime, "time", time.Second, "length of a round that sends")
 	flag.DurationVar(&o.warmUpTime, "warm-up", 20*time.Second, "length of a Java client's warm-up; the others, which have no compiler to wait for, get a tenth")
 	flag.StringVar(&o.out, "out", "results", "`directory` for results.json and chart.svg")
@@ -63,8 +62,8 @@ func benchmark(ctx context.Context, o options, tables io.Writer) error {
 	chosen := slices.DeleteFunc(workloads(), func(w workload) bool {
 		return !o.workloads.MatchString(w.Name) && !o.workloads.MatchString(w.Set) || !slices.ContainsFunc(w.clients, o.wants)
 	})
-	if len(chosen) == 0 || min(o.rounds, o.drains) < 1 {
-		return errors.New("nothing to run: -workloads and -clients must match one, and -rounds and -drains must be at least 1")
+	if len(chosen) == 0 || o.rounds < 1 {
+		return errors.New("nothing to run: -workloads and -clients must match one, and -rounds must be at least 1")
 	}
 	if err := os.MkdirAll(o.out, 0o755); err != nil {
 		return err
@@ -96,12 +95,12 @@ func benchmark(ctx context.Context, o options, tables io.Writer) error {
 
 	results := report{Machine: fmt.Sprintf("%s/%s, %d CPUs, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())}
 	defer func() { results.writeTables(tables) }() // a failure keeps what was measured before it
-	for _, w := range chosen {
-		row, err := r.run(ctx, w)
+	for _, heat := range heats(chosen) {
+		rows, err := r.run(ctx, heat)
 		if err != nil {
 			return err
 		}
-		results.Rows = append(results.Rows, row)
+		results.Rows = append(results.Rows, rows...)
 		if err := results.save(o.out); err != nil {
 			return err
 		}

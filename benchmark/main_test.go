@@ -19,7 +19,7 @@ func TestEveryClientRunsAndIsReported(t *testing.T) {
 	o := options{
 		namesrvAddr: brokertest.Start(t).ClientConfig().NamesrvAddr,
 		workloads:   regexp.MustCompile("^sync-100$"), clients: regexp.MustCompile(""),
-		rounds: 1, drains: 1, roundTime: 100 * time.Millisecond, warmUpTime: 100 * time.Millisecond, out: t.TempDir(),
+		rounds: 1, roundTime: 100 * time.Millisecond, warmUpTime: 100 * time.Millisecond, out: t.TempDir(),
 	}
 	var tables strings.Builder
 	if err := benchmark(t.Context(), o, &tables); err != nil {
@@ -73,6 +73,18 @@ func TestSummaryHasTheMedianAndComparesWithTheBestPeer(t *testing.T) {
 	for _, want := range []string{"| w | 2.00× | 0.44× |  |", "| ours | 6,000 | 1,000 – 9,000 |", "| 1,230,000 |"} {
 		if !strings.Contains(tables.String(), want) {
 			t.Errorf("the tables lack %q:\n%s", want, &tables)
+		}
+	}
+}
+
+func TestOnlyTheTwoSizesOfOneWorkloadAlternate(t *testing.T) {
+	for _, heat := range heats(workloads()) {
+		want := 1
+		if heat[0].Set == "scale" {
+			want = 2
+		}
+		if len(heat) != want || heat[0].Kind != heat[want-1].Kind {
+			t.Errorf("these run together: %+v", heat)
 		}
 	}
 }

@@ -12,8 +12,14 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
 )
 
-// drainLimit ends the round of a client that has stalled, whose count then fails the check.
-const drainLimit = 5 * time.Minute
+const (
+	// drainLimit ends the round of a client that has stalled, whose count then fails the check.
+	drainLimit = 5 * time.Minute
+
+	// A client whose rounds have taken enoughTime sits out those after the first enoughRounds.
+	enoughTime   = 3 * time.Minute
+	enoughRounds = 5
+)
 
 type runner struct {
 	options
@@ -21,56 +27,79 @@ type runner struct {
 	programs programs
 }
 
-// run gives each client a warm-up and then its rounds. The clients take turns,
-// in a new order each round, so that a slow spell or a busy disk hits all alike.
-func (r *runner) run(ctx context.Context, w workload) (row, error) {
-	job := load.Job{Kind: w.Kind, NamesrvAddr: r.namesrvAddr, BodySize: w.BodySize, Parallel: w.Parallel, Rate: w.Rate, Backlog: w.Backlog}
-	var err error
-	if job.Topics, err = r.cluster.createTopics(ctx, w.Topics, w.Queues); err != nil {
-		return row{}, err
-	}
-	count := r.rounds
-	if w.Kind.Drains() {
-		count = r.drains
-		log.Printf("%s: storing the backlog", w.Name)
-		if err := r.cluster.fill(ctx, job, w.Queues); err != nil {
-			return row{}, err
-		}
-	}
+// entrant is one client on one workload.
+type entrant struct {
+	*process
+	row    *row
+	job    load.Job
+	rounds []load.Result
+	spent  time.Duration
+}
 
+// run gives each client a warm-up and then its rounds, on workloads that are to be compared.
+// They take turns, in a new order each round, so that a slow spell or a busy disk hits all alike.
+func (r *runner) run(ctx context.Context, heat []workload) ([]row, error) {
+	rows := make([]row, len(heat))
+	var entrants []*entrant
 	var processes []*process
-	for _, client := range slices.DeleteFunc(slices.Clone(w.clients), func(client string) bool { return !r.wants(client) }) {
-		p, err := r.programs.start(ctx, client)
+	for i, w := range heat {
+		rows[i].Workload = w
+		job, err := r.prepare(ctx, w)
 		if err != nil {
-			return row{}, err
+			return nil, err
 		}
-		defer p.stop()
-		processes = append(processes, p)
-	}
-	rounds := make([][]load.Result, len(processes))
-	for round := range count + 1 {
-		for _, i := range rand.Perm(len(processes)) {
-			result, err := r.round(ctx, processes[i], processes, job, w, round == 0)
+		for _, client := range slices.DeleteFunc(slices.Clone(w.clients), func(client string) bool { return !r.wants(client) }) {
+			p, err := r.programs.start(ctx, client)
 			if err != nil {
-				return row{}, fmt.Errorf("%s, %s: %w", w.Name, processes[i].name, err)
+				return nil, err
 			}
-			label := "warm-up"
-			if round > 0 {
-				label, rounds[i] = fmt.Sprintf("round %d/%d", round, count), append(rounds[i], result)
-			}
-			log.Printf("%s, %s: %-18s %9s/s %7.2f µs of CPU each, p99 %.2f ms", w.Name, label, processes[i].name, figure(rate(result)), cpuEach(result), result.P99)
+			defer p.stop()
+			entrants, processes = append(entrants, &entrant{process: p, row: &rows[i], job: job}), append(processes, p)
 		}
 	}
-
-	summed := row{Workload: w}
-	for i, p := range processes {
-		peak, err := p.peakMiB()
+	for round := range r.rounds + 1 {
+		for _, i := range rand.Perm(len(entrants)) {
+			if err := r.takeTurn(ctx, entrants[i], processes, round); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, e := range entrants {
+		peak, err := e.peakMiB()
 		if err != nil {
-			return row{}, err
+			return nil, err
 		}
-		summed.Clients = append(summed.Clients, summarize(p.name, rounds[i], peak))
+		e.row.Clients = append(e.row.Clients, summarize(e.name, e.rounds, peak))
 	}
-	return summed, nil
+	return rows, nil
+}
+
+// prepare makes a workload's topics and its backlog.
+func (r *runner) prepare(ctx context.Context, w workload) (job load.Job, err error) {
+	job = load.Job{Kind: w.Kind, NamesrvAddr: r.namesrvAddr, BodySize: w.BodySize, Parallel: w.Parallel, Rate: w.Rate, Backlog: w.Backlog}
+	if job.Topics, err = r.cluster.createTopics(ctx, w.Topics, w.Queues); err != nil || !w.Kind.Drains() {
+		return job, err
+	}
+	log.Printf("%s: storing the backlog", w.Name)
+	return job, r.cluster.fill(ctx, job, w.Queues)
+}
+
+// takeTurn runs and logs one round, of which number 0 is the warm-up.
+func (r *runner) takeTurn(ctx context.Context, e *entrant, all []*process, round int) error {
+	if round > enoughRounds && e.spent >= enoughTime {
+		return nil
+	}
+	w, began := e.row.Workload, time.Now()
+	result, err := r.round(ctx, e.process, all, e.job, w, round == 0)
+	if err != nil {
+		return fmt.Errorf("%s, %s: %w", w.Name, e.name, err)
+	}
+	label := "warm-up"
+	if round > 0 {
+		label, e.rounds, e.spent = fmt.Sprintf("round %d/%d", round, r.rounds), append(e.rounds, result), e.spent+time.Since(began)
+	}
+	log.Printf("%s, %s: %-18s %9s/s %7.2f µs of CPU each, p99 %.2f ms", w.Name, label, e.name, figure(rate(result)), cpuEach(result), result.P99)
+	return nil
 }
 
 // round runs one job, and checks its count against the broker's offsets.

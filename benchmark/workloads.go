@@ -26,6 +26,7 @@ type workload struct {
 	Queues   int // of each topic
 
 	clients []string
+	heat    string // the same for the sizes that are compared
 }
 
 var (
@@ -51,14 +52,14 @@ func workloads() []workload {
 		{Name: "timer", Title: "100 timer senders, 1 KiB", Set: "main", Kind: load.Timer, Parallel: 100, clients: everyone},
 	}
 	all = slices.Concat(all,
-		atScale("queues-100", "100 queues", workload{Queues: 100, Backlog: 500_000}),
-		atScale("queues-1000", "1,000 queues", workload{Queues: 1000, Backlog: 500_000}),
-		atScale("topics-100", "100 topics", workload{Topics: 100, Queues: 1, Backlog: 500_000}),
-		atScale("topics-1000", "1,000 topics", workload{Topics: 1000, Queues: 1, Backlog: 500_000}),
-		atScale("body-100k", "100 KiB bodies", workload{BodySize: 100 * kib, Backlog: 10_000}),
-		atScale("body-1m", "1 MiB bodies", workload{BodySize: mib, Backlog: 1000}),
-		atScale("backlog-500k", "a backlog of 500,000", workload{Backlog: 500_000})[1:],
-		atScale("backlog-5m", "a backlog of 5 million", workload{Backlog: 5_000_000})[1:],
+		atScale("queues", workload{Name: "queues-100", Title: "100 queues", Queues: 100, Backlog: 500_000},
+			workload{Name: "queues-1000", Title: "1,000 queues", Queues: 1000, Backlog: 500_000}),
+		atScale("topics", workload{Name: "topics-100", Title: "100 topics", Topics: 100, Queues: 1, Backlog: 500_000},
+			workload{Name: "topics-1000", Title: "1,000 topics", Topics: 1000, Queues: 1, Backlog: 500_000}),
+		atScale("body", workload{Name: "body-100k", Title: "100 KiB bodies", BodySize: 100 * kib, Backlog: 10_000},
+			workload{Name: "body-1m", Title: "1 MiB bodies", BodySize: mib, Backlog: 1000}),
+		atScale("backlog", workload{Name: "backlog-500k", Title: "a backlog of 500,000", Backlog: 500_000},
+			workload{Name: "backlog-5m", Title: "a backlog of 5 million", Backlog: 5_000_000})[2:],
 	)
 	for i := range all {
 		w := &all[i]
@@ -73,11 +74,27 @@ func workloads() []workload {
 	return all
 }
 
-// atScale returns an async and a push workload of one shape, for our client alone.
-func atScale(name, title string, shape workload) []workload {
-	shape.Set, shape.clients = "scale", alone
-	send, drain := shape, shape
-	send.Name, send.Title, send.Kind, send.Parallel, send.Backlog = "async-"+name, "async, "+title, load.Async, 1000, 0
-	drain.Name, drain.Title, drain.Kind = "push-"+name, "push consumer, "+title, load.Push
-	return []workload{send, drain}
+// atScale returns the async and then the push workloads of some sizes, for our client alone.
+func atScale(dimension string, sizes ...workload) []workload {
+	var sends, drains []workload
+	for _, size := range sizes {
+		size.Set, size.clients = "scale", alone
+		send, drain := size, size
+		send.Name, send.Title, send.Kind, send.Parallel, send.Backlog = "async-"+size.Name, "async, "+size.Title, load.Async, 1000, 0
+		drain.Name, drain.Title, drain.Kind = "push-"+size.Name, "push consumer, "+size.Title, load.Push
+		send.heat, drain.heat = "async-"+dimension, "push-"+dimension
+		sends, drains = append(sends, send), append(drains, drain)
+	}
+	return append(sends, drains...)
+}
+
+// heats groups the workloads whose rounds alternate.
+func heats(workloads []workload) (all [][]workload) {
+	for i, w := range workloads {
+		if i == 0 || w.heat == "" || w.heat != workloads[i-1].heat {
+			all = append(all, nil)
+		}
+		all[len(all)-1] = append(all[len(all)-1], w)
+	}
+	return all
 }
