@@ -175,3 +175,36 @@ func TestSendIsNotHeldUpByAFullerRequestThatHangs(t *testing.T) {
 		sendCheck(t, <-batchErr)
 	})
 }
+
+func TestSendWaitsNoLongerForItsBatchToFillBecauseAnotherTopicIsBusy(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, quiet, busy := c.ClientConfig(), c.Topic(1, "broker-a"), c.Topic(1, "broker-a")
+		hanging, released := make(chan struct{}, 2), make(latch)
+		c.Tap(&cc, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.SendBatchMessage {
+				hanging <- struct{}{}
+				_ = released.wait(t.Context())
+			}
+			return next(request)
+		})
+		p, errs := sendProducer(t, c, producer.Config{ClientConfig: cc}), make(chan error, 3)
+		for _, topic := range []string{quiet, busy} {
+			go func() {
+				_, err := p.SendBatch(t.Context(), sendNumbered(topic, "", 10))
+				errs <- err
+			}()
+			<-hanging
+		}
+		start := time.Now()
+		time.AfterFunc(15*time.Millisecond, func() {
+			_, err := p.Send(t.Context(), sendText(busy, "later"))
+			errs <- err
+		})
+		sendOK(t, p, sendText(quiet, "alone"))
+		if took := time.Since(start); !c.IsReal() && took != 20*time.Millisecond {
+			t.Errorf("it took %v", took)
+		}
+		released.open()
+		sendCheck(t, errors.Join(<-errs, <-errs, <-errs))
+	})
+}
