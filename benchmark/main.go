@@ -44,7 +44,7 @@ func main() {
 	flag.StringVar(&o.namesrvAddr, "namesrv", "", "use this one-broker cluster, and leave gigabytes of topics in it (default: start RocketMQ "+rocketMQVersion+")")
 	flag.Func("workloads", "a `regexp` for the names of workloads, or of their sets: main, extra, scale (default main|extra)", pattern(&o.workloads))
 	flag.Func("clients", "a `regexp` for the names of clients (default: all)", pattern(&o.clients))
-	flag.IntVar(&o.rounds, "rounds", 15, "measured rounds of each workload, on each client; a slow one stops after 3 minutes and 5 rounds")
+	flag.IntVar(&o.rounds, "rounds", 15, "measured rounds of each workload, on each client; one stops early once it has had 5 rounds and 3 minutes")
 	flag.DurationVar(&o.roundTime, "time", time.Second, "length of a round that sends")
 	flag.DurationVar(&o.warmUpTime, "warm-up", 20*time.Second, "length of a Java client's warm-up; the others, which have no compiler to wait for, get a tenth")
 	flag.StringVar(&o.out, "out", "results", "`directory` for results.json and chart.svg")

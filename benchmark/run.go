@@ -17,6 +17,7 @@ const (
 	drainLimit = 5 * time.Minute
 
 	// A client whose rounds have taken enoughTime sits out those after the first enoughRounds.
+	// That spares a long wait for the slowest, which are not the ones that ours is compared with.
 	enoughTime   = 3 * time.Minute
 	enoughRounds = 5
 )
@@ -42,7 +43,7 @@ func (r *runner) run(ctx context.Context, heat []workload) ([]row, error) {
 	rows := make([]row, len(heat))
 	var entrants []*entrant
 	var processes []*process
-	for i, w := range heat {
+	for i, w := range slices.Backward(heat) { // a small backlog behind a large one might count as on disk
 		rows[i].Workload = w
 		job, err := r.prepare(ctx, w)
 		if err != nil {

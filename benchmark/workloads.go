@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
@@ -51,15 +52,18 @@ func workloads() []workload {
 		// Last of those with peers, because the broker goes on filing timers for a while.
 		{Name: "timer", Title: "100 timer senders, 1 KiB", Set: "main", Kind: load.Timer, Parallel: 100, clients: everyone},
 	}
+	queues := []workload{{Name: "queues-100", Title: "100 queues", Queues: 100}, {Name: "queues-1000", Title: "1,000 queues", Queues: 1000}}
+	topics := []workload{{Name: "topics-100", Title: "100 topics", Topics: 100, Queues: 1}, {Name: "topics-1000", Title: "1,000 topics", Topics: 1000, Queues: 1}}
+	bodies := []workload{
+		{Name: "body-100k", Title: "100 KiB bodies", BodySize: 100 * kib, Backlog: 10_000},
+		{Name: "body-1m", Title: "1 MiB bodies", BodySize: mib, Backlog: 1000},
+	}
+	backlogs := []workload{{Name: "backlog-500k", Title: "a backlog of 500,000"}, {Name: "backlog-5m", Title: "a backlog of 5 million", Backlog: 5_000_000}}
 	all = slices.Concat(all,
-		atScale("queues", workload{Name: "queues-100", Title: "100 queues", Queues: 100, Backlog: 500_000},
-			workload{Name: "queues-1000", Title: "1,000 queues", Queues: 1000, Backlog: 500_000}),
-		atScale("topics", workload{Name: "topics-100", Title: "100 topics", Topics: 100, Queues: 1, Backlog: 500_000},
-			workload{Name: "topics-1000", Title: "1,000 topics", Topics: 1000, Queues: 1, Backlog: 500_000}),
-		atScale("body", workload{Name: "body-100k", Title: "100 KiB bodies", BodySize: 100 * kib, Backlog: 10_000},
-			workload{Name: "body-1m", Title: "1 MiB bodies", BodySize: mib, Backlog: 1000}),
-		atScale("backlog", workload{Name: "backlog-500k", Title: "a backlog of 500,000", Backlog: 500_000},
-			workload{Name: "backlog-5m", Title: "a backlog of 5 million", Backlog: 5_000_000})[2:],
+		sendsAtScale(queues), drainsAtScale(queues),
+		sendsAtScale(topics), drainsAtScale(topics),
+		sendsAtScale(bodies), drainsAtScale(bodies),
+		drainsAtScale(backlogs),
 	)
 	for i := range all {
 		w := &all[i]
@@ -74,18 +78,26 @@ func workloads() []workload {
 	return all
 }
 
-// atScale returns the async and then the push workloads of some sizes, for our client alone.
-func atScale(dimension string, sizes ...workload) []workload {
-	var sends, drains []workload
-	for _, size := range sizes {
-		size.Set, size.clients = "scale", alone
-		send, drain := size, size
-		send.Name, send.Title, send.Kind, send.Parallel, send.Backlog = "async-"+size.Name, "async, "+size.Title, load.Async, 1000, 0
-		drain.Name, drain.Title, drain.Kind = "push-"+size.Name, "push consumer, "+size.Title, load.Push
-		send.heat, drain.heat = "async-"+dimension, "push-"+dimension
-		sends, drains = append(sends, send), append(drains, drain)
+func sendsAtScale(sizes []workload) []workload {
+	return atScale(sizes, func(w *workload) {
+		w.Name, w.Title, w.Kind, w.Parallel, w.Backlog = "async-"+w.Name, "async, "+w.Title, load.Async, 1000, 0
+	})
+}
+
+func drainsAtScale(sizes []workload) []workload {
+	return atScale(sizes, func(w *workload) {
+		w.Name, w.Title, w.Kind, w.Backlog = "push-"+w.Name, "push consumer, "+w.Title, load.Push, cmp.Or(w.Backlog, 500_000)
+	})
+}
+
+// atScale returns one heat, for our client alone.
+func atScale(sizes []workload, complete func(*workload)) []workload {
+	heat := slices.Clone(sizes)
+	for i := range heat {
+		complete(&heat[i])
+		heat[i].Set, heat[i].clients, heat[i].heat = "scale", alone, heat[0].Name
 	}
-	return append(sends, drains...)
+	return heat
 }
 
 // heats groups the workloads whose rounds alternate.

@@ -81,19 +81,21 @@ func TestPausedQueuesLeaveRoomForOthers(t *testing.T) {
 	})
 }
 
-func TestQueuesTakeShortTurnsAtASlowHandlerAndBoundedOnesAtAQuickOne(t *testing.T) {
-	for handlerTime, wantRun := range map[time.Duration]int{time.Millisecond: 1, 0: 32} {
+func TestAQueueGetsALongTurnOnlyWhileItsHandlerIsQuick(t *testing.T) {
+	const slow, quick = time.Millisecond, 0
+	wantRun := map[time.Duration]int{slow: 1, quick: 32}
+	for _, handlerTimes := range [][2]time.Duration{{slow, slow}, {quick, quick}, {quick, slow}} {
 		synctest.Test(t, func(t *testing.T) {
 			cluster := brokertest.Start(t, broker.Config{InMemory: true})
 			must(t, cluster.CreateTopic("orders", 2))
-			for range 2 * 100 {
+			for range 2 * 200 {
 				cluster.Seed("orders", "body")
 			}
-			config, gate, queues := configFor(cluster), make(chan struct{}), make(chan int, 2*100)
+			config, gate, queues := configFor(cluster), make(chan struct{}), make(chan int, 2*200)
 			config.ConsumeThreadMin, config.ConsumeThreadMax = 1, 1
 			started(t, config, func(_ context.Context, d *rocketmq.Delivery) error {
 				<-gate
-				time.Sleep(handlerTime)
+				time.Sleep(handlerTimes[d.Queue.ID])
 				queues <- d.Queue.ID
 				return nil
 			})
@@ -101,16 +103,16 @@ func TestQueuesTakeShortTurnsAtASlowHandlerAndBoundedOnesAtAQuickOne(t *testing.
 			close(gate)
 
 			<-queues // it started before the other queue was there
-			last, run, longest := -1, 0, 0
-			for range 150 {
+			var longest [2]int
+			for i, last, run := 0, -1, 0; i < 150; i++ {
 				if id := <-queues; id != last {
 					last, run = id, 0
 				}
 				run++
-				longest = max(longest, run)
+				longest[last] = max(longest[last], run)
 			}
-			if longest != wantRun {
-				t.Errorf("with a handler of %v, one queue gave up to %d messages in a row, want %d", handlerTime, longest, wantRun)
+			if want := [2]int{wantRun[handlerTimes[0]], wantRun[handlerTimes[1]]}; longest != want {
+				t.Errorf("with handlers of %v, the queues gave up to %v messages in a row, want %v", handlerTimes, longest, want)
 			}
 		})
 	}

@@ -38,15 +38,16 @@ func (e *engine) fitHeadroomLocked(backlog int64) {
 		h.review = time.AfterFunc(headroomReview, func() { e.locked(h.renew) })
 	}
 	fitting := min(max(e.budget.limit-e.budget.used, 0)/headroomPiece, maxHeadroomPieces)
-	for i := len(h.pieces); i < fitting; i++ {
-		piece := h.made[i].Value()
-		if piece == nil {
+	for isNew := false; len(h.pieces) < fitting && !isNew; { // clearing many at once would hold up the workers
+		made := &h.made[len(h.pieces)]
+		piece := made.Value()
+		if isNew = piece == nil; isNew {
 			piece = new([headroomPiece]byte)
-			h.made[i] = weak.Make(piece)
+			*made = weak.Make(piece)
 		}
 		h.pieces = append(h.pieces, piece)
 	}
-	h.pieces = slices.Delete(h.pieces, fitting, len(h.pieces))
+	h.pieces = slices.Delete(h.pieces, min(fitting, len(h.pieces)), len(h.pieces))
 }
 
 func (h *headroom) renew() {

@@ -94,7 +94,7 @@ func (l *lender) lendLocked(limit int, onTrial bool) []*rocketmq.Delivery {
 	var deliveries []*rocketmq.Delivery
 	for len(deliveries) < limit {
 		var o *owner
-		if o, l.batch = l.takeLocked(l.batch[:0], limit-len(deliveries), 1); o == nil {
+		if o, l.batch = l.takeLocked(l.batch[:0], limit-len(deliveries)); o == nil {
 			break
 		}
 		if deliveries == nil {

@@ -86,10 +86,10 @@ func (p *pool) grow() {
 }
 
 // nextLocked gives a seeking worker its batch, or reports that it should end.
-func (p *pool) nextLocked(w *worker, now time.Time, turn int) bool {
+func (p *pool) nextLocked(w *worker, now time.Time) bool {
 	w.owner, w.batch = nil, w.batch[:0]
 	if p.workers <= p.limit && p.handling.Err() == nil && p.mayStartLocked(now) {
-		w.owner, w.batch = p.takeLocked(w.batch, 0, turn)
+		w.owner, w.batch = p.takeLocked(w.batch, 0)
 	}
 	p.seeking--
 	if w.owner == nil {

@@ -14,8 +14,12 @@ type ownerQueue struct {
 	served      int // messages, in the first one's turn
 }
 
-// longTurn is how many messages in a row a queue may give to handlers that are quick.
-const longTurn = 32
+// While its messages take under quickMessage each, a queue gives longTurn of them in a row.
+// Reaching them in memory is then much of the cost, and they lie side by side.
+const (
+	quickMessage = 5 * time.Microsecond
+	longTurn     = 32
+)
 
 func (q *ownerQueue) empty() bool { return q.first == nil }
 
@@ -78,15 +82,15 @@ func (o *owner) awaitsBatchLocked(head *entry) bool {
 }
 
 // takeLocked starts the next messages of the queue whose turn it is, and appends them to batch.
-// A limit of 0 means the subscription's batch size. The turn ends once it has given turn messages.
-func (e *engine) takeLocked(batch []*entry, limit, turn int) (*owner, []*entry) {
+// A limit of 0 means the subscription's batch size.
+func (e *engine) takeLocked(batch []*entry, limit int) (*owner, []*entry) {
 	for ; !e.ready.empty(); e.ready.pop() {
 		o := e.ready.first
 		if !o.canStartLocked() {
 			continue
 		}
 		batch = o.window.take(batch, cmp.Or(limit, o.window.peek().sub.batchSize), o.lastToStart)
-		if e.ready.served += len(batch); e.ready.served >= turn || o.window.peek() == nil {
+		if e.ready.served += len(batch); !o.isQuick || e.ready.served >= longTurn || o.window.peek() == nil {
 			e.ready.pop()
 			o.scheduleLocked()
 		}

@@ -14,10 +14,6 @@ import (
 // overdueGrace is how long after its deadline a handler is reported.
 const overdueGrace = time.Second
 
-// quickCall is a handler so short that reaching its message in memory is much of the cost.
-// That is less if the messages come from one queue, since they lie side by side.
-const quickCall = 5 * time.Microsecond
-
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // worker runs handlers. The pool keeps it between bursts, with its buffers and its timer.
@@ -58,9 +54,9 @@ func (w *worker) work() {
 		}
 	}()
 
-	now, turn := time.Now(), 1
+	now := time.Now()
 	p.mu.Lock()
-	for p.nextLocked(w, now, turn) {
+	for p.nextLocked(w, now) {
 		o, first, start := w.owner, w.batch[0], now
 		if w.began = start; !w.watched {
 			w.watched = true
@@ -80,9 +76,7 @@ func (w *worker) work() {
 			p.session.Log.Warn("handler failed", "queue", o.queue.String(), "offset", first.offset, "msg_id", first.id, "error", err)
 		}
 		took := time.Since(start) // one clock to read, where time.Now has two
-		if now, turn = start.Add(took), 1; took < quickCall {
-			turn = longTurn
-		}
+		now = start.Add(took)
 
 		p.mu.Lock()
 		p.seeking++
@@ -135,7 +129,8 @@ func (p *pool) call(deadline *deadlineContext, queue *rocketmq.Queue, first *ent
 			done(err)
 		}
 	}()
-	sub, err := first.sub, errGoexit
+	err = errGoexit
+	sub := first.sub
 	if sub.batchHandler == nil {
 		return vetted(sub.handler(ctx, deliveries[0]))
 	}

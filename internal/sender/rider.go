@@ -27,6 +27,8 @@ func (m *message) count() int { return 1 + len(m.riders) }
 // maxHostSize is small enough that hosts fill batches well, and that their empty room hardly weighs.
 func (s *Sender) maxHostSize() int { return min(s.config.MaxBatchBytes/4, int(s.budget.limit/256)) }
 
+func (s *Sender) maxRiderSize() int { return min(s.config.MaxBatchBytes/16, s.maxHostSize()/2) }
+
 // riderSize returns the most that msg takes in a host, or 0 if it can be neither rider nor host.
 func (s *Sender) riderSize(ctx context.Context, msg *rocketmq.Message, options *Options) int {
 	if msg == nil || len(s.hooks) > 0 || !s.config.AutoBatch || options.Kind != Plain || options.Queue != nil || options.Selector != nil ||
@@ -35,7 +37,7 @@ func (s *Sender) riderSize(ctx context.Context, msg *rocketmq.Message, options *
 	}
 	room, err := s.rules.measure(msg)
 	size := remote.BatchEntryOverhead + len(msg.Body) + max(len(msg.ID), msgid.Size) + room
-	if err != nil || ctx.Err() != nil || size > s.maxHostSize()/4 {
+	if err != nil || ctx.Err() != nil || size > s.maxRiderSize() {
 		return 0
 	}
 	return size
@@ -136,10 +138,7 @@ func (m *message) dismount() []*message {
 
 // callRidersBack runs the callbacks of a finished host's riders. Called again, it goes on where it was stopped.
 func (s *Sender) callRidersBack(host *message) {
-	for i := range host.riders {
-		// Reading each closure fetches them all side by side, where the calls would miss the cache in turn.
-		_ = reflect.ValueOf(host.riders[i].callback).Pointer()
-	}
+	prefetchCallbacks(host.riders[host.ridersDone:])
 	result := host.result()
 	for host.ridersDone < len(host.riders) {
 		r := &host.riders[host.ridersDone]
@@ -149,5 +148,12 @@ func (s *Sender) callRidersBack(host *message) {
 			result.QueueOffset = host.receipt.offset + int64(host.ridersDone)
 		}
 		s.callBack(r.callback, &result, host.failure(r.id))
+	}
+}
+
+// prefetchCallbacks reads each closure, so that all come into the cache side by side. Their calls would miss it in turn.
+func prefetchCallbacks(riders []rider) {
+	for i := range riders {
+		_ = reflect.ValueOf(riders[i].callback).Pointer()
 	}
 }
