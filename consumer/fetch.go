@@ -142,7 +142,6 @@ func (f *fetcher) accept(ctx context.Context, entries []entry, next, maxOffset i
 	if ctx.Err() != nil {
 		return
 	}
-	f.into.expect(len(entries))
 	for i := range entries {
 		e := &entries[i]
 		e.arrived = now

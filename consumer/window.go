@@ -83,11 +83,6 @@ func (w *window) unsettled() int { return len(w.entries) - w.count[settled] }
 // wouldRepeat reports whether a new owner, starting at commitOffset, would get a settled message again.
 func (w *window) wouldRepeat() bool { return w.count[settled] > 0 }
 
-// expect makes room for n more messages. Shifting uses up the arrays, which would otherwise grow from nothing for each pull.
-func (w *window) expect(n int) {
-	w.entries, w.ready = slices.Grow(w.entries, n), slices.Grow(w.ready, n)
-}
-
 // add appends a message, which is waiting or else was found undecodable.
 func (w *window) add(e *entry) {
 	e.window = w
