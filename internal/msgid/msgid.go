@@ -42,11 +42,10 @@ func (g *Generator) Next(now time.Time) string {
 // Append appends a new id to dst.
 func (g *Generator) Append(dst []byte, now time.Time) []byte {
 	be, count := binary.BigEndian, g.count.Add(1)
-	var raw [16]byte
-	copy(raw[:], g.origin[:2])
-	be.PutUint64(raw[2:], be.Uint64(g.origin[2:])+count>>16)
-	be.PutUint32(raw[10:], g.sinceMonthStart(now))
-	be.PutUint16(raw[14:], uint16(count))
+	sender := be.Uint64(g.origin[2:]) + count>>16
+	var raw [16]byte // two whole words, since reading across smaller writes stalls the processor
+	be.PutUint64(raw[:], uint64(be.Uint16(g.origin[:]))<<48|sender>>16)
+	be.PutUint64(raw[8:], sender<<48|uint64(g.sinceMonthStart(now))<<16|count&0xFFFF)
 	return upperhex.Append(dst, raw[:])
 }
 

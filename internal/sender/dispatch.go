@@ -31,9 +31,12 @@ func (s *Sender) dispatch(l *lane, now time.Time) {
 		if s.list(l); len(s.backlog) == 1 {
 			s.alarmAt = time.Time{} // it is l's alone, so it can be put off and need not wake a thread for nothing
 		}
-		if at := s.overdueAt(m); l.slots == batchSlots && at.After(now) {
+		at := s.overdueAt(m)
+		isFilling := l.slots == batchSlots && at.After(now)
+		if isFilling {
 			s.setAlarm(at, now)
 		}
+		l.isYoung = isFilling && s.rideWindow() == fillPatience
 		s.setAlarm(s.lastCall(m), now)
 	}
 }

@@ -31,6 +31,8 @@ type lane struct {
 	pushed    uint64
 	listed    bool // in Sender.backlog
 
+	// isYoung spares riders a look at the clock: the alarm will clear it before anything here has waited for a ride window.
+	isYoung  bool
 	hostCame time.Time // the latest host
 	hostUsed int       // bytes, in the latest host that took a rider
 

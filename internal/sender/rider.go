@@ -19,7 +19,7 @@ type rider struct {
 }
 
 // rideWindow is how much later than its host a rider may come, and so the most that it loses of its timeout.
-const rideWindow = 2 * time.Millisecond
+func (s *Sender) rideWindow() time.Duration { return min(fillPatience, s.config.Timeout/100) }
 
 // count is the number of the application's messages in m.
 func (m *message) count() int { return 1 + len(m.riders) }
@@ -87,7 +87,7 @@ func (s *Sender) openHost(name string) *message {
 	}
 	m := l.waiting.last
 	isLatest := m.place+uint64(len(m.riders)) == l.pushed
-	if m.isHost && isLatest && m.attempts == 0 && m.cohort == s.cohort && time.Since(l.hostCame) <= min(rideWindow, s.config.Timeout/100) {
+	if m.isHost && isLatest && m.attempts == 0 && m.cohort == s.cohort && (l.isYoung || time.Since(l.hostCame) <= s.rideWindow()) {
 		return m
 	}
 	return nil
@@ -136,8 +136,9 @@ func (m *message) dismount() []*message {
 	return all
 }
 
-// callRidersBack runs the callbacks of a finished host's riders. Called again, it goes on where it was stopped.
+// callRidersBack runs the callbacks of a finished host's riders, up to one that panics. Called again, it goes on from there.
 func (s *Sender) callRidersBack(host *message) {
+	defer s.Session.Recover()
 	prefetchCallbacks(host.riders[host.ridersDone:])
 	result := host.result()
 	for host.ridersDone < len(host.riders) {

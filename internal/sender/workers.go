@@ -81,7 +81,9 @@ func (s *Sender) callAllBack(due *line) {
 		}
 	}()
 	for m := due.first; m != nil; m = due.first {
-		s.callRidersBack(m)
+		for m.ridersDone < len(m.riders) {
+			s.callRidersBack(m)
+		}
 		due.remove(m)
 		s.callOwnBack(m)
 	}
@@ -90,12 +92,12 @@ func (s *Sender) callAllBack(due *line) {
 func (s *Sender) callOwnBack(m *message) {
 	callback := m.callback
 	defer m.cohort.leave()
+	defer s.Session.Recover()
 	result, err := s.conclude(m)
 	s.callBack(callback, &result, err)
 }
 
 func (s *Sender) callBack(callback func(rocketmq.SendResult, error), result *rocketmq.SendResult, err error) {
-	defer s.Session.Recover()
 	if callback != nil {
 		callback(*result, err)
 	} else if err != nil {

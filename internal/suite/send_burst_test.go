@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -112,5 +114,50 @@ func TestSendAsyncHoldsABurstOfSmallMessagesToTheLimits(t *testing.T) {
 				sendCheck(t, r.Flush(t.Context()))
 			}
 		}
+	})
+}
+
+func TestSendAsyncCallsEachMessageOfABurstBackThoughSomeCallbacksDoNotReturn(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		cc, _ := sendLogged(c)
+		r := newSendRig(t, c, producer.Config{ClientConfig: cc, SendMsgTimeout: time.Minute})
+		release, calls := r.hold(nil, nil), make([]atomic.Int32, 300)
+		for i, msg := range sendNumbered(c.Topic(1), "", len(calls)) {
+			sendCheck(t, r.SendAsync(t.Context(), msg, func(rocketmq.SendResult, error) {
+				switch calls[i].Add(1); i % 7 {
+				case 1, 2:
+					panic("a broken callback")
+				case 3:
+					runtime.Goexit()
+				}
+			}))
+		}
+		release()
+		sendCheck(t, r.Flush(t.Context()))
+		for i := range calls {
+			if count := calls[i].Load(); count != 1 {
+				t.Errorf("message %d was called back %d times", i, count)
+			}
+		}
+	})
+}
+
+func TestSendAsyncGivesALateMessageOfAStuckLineItsOwnTimeout(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		const timeout = 2 * time.Second
+		r, topic := newSendRig(t, c, producer.Config{SendMsgTimeout: timeout}), c.Topic(1)
+		r.must(sendText(topic, "connects"))
+		defer r.hold(nil, nil)()
+		for range 100 {
+			sent := time.Now()
+			sendCheck(t, r.SendAsync(t.Context(), sendText(topic, "x"), func(_ rocketmq.SendResult, err error) {
+				// A request's messages may differ by a twentieth of the timeout, and none starts in the last hundredth.
+				if took := time.Since(sent); err == nil || !c.IsReal() && took < timeout-timeout/20-timeout/100-20*time.Millisecond {
+					t.Errorf("a message ended after %v with %v", took, err)
+				}
+			}))
+			time.Sleep(7 * time.Millisecond)
+		}
+		sendCheck(t, r.Flush(t.Context()))
 	})
 }
