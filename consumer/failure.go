@@ -15,7 +15,7 @@ const maxLocalDoublings = 5
 
 // concludeLocked applies a handler's result to its messages.
 func (p *pool) concludeLocked(o *owner, batch []*entry, err error, now time.Time, took time.Duration) {
-	o.lastConsume, o.isQuick = now, took < quickMessage
+	o.lastConsume, o.isQuick = now, took < quickCall
 	if batch[0].window != o.window {
 		o.strays -= len(batch)
 		o.advanceLocked()

@@ -48,7 +48,7 @@ type owner struct {
 
 	isPaused    bool
 	isReady     bool // in the engine's ready queue
-	isQuick     bool // its latest handler call, with the settling before it, was under quickMessage
+	isQuick     bool // its latest handler call, with the settling before it, was under quickCall
 	nextReady   *owner
 	fillTimer   *time.Timer
 	strays      int   // running messages of a window that was discarded

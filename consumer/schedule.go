@@ -14,11 +14,11 @@ type ownerQueue struct {
 	served      int // messages, in the first one's turn
 }
 
-// While its messages take under quickMessage each, a queue gives longTurn of them in a row.
+// While its handler calls take under quickCall, a queue gives longTurn messages in a row.
 // Reaching them in memory is then much of the cost, and they lie side by side.
 const (
-	quickMessage = 5 * time.Microsecond
-	longTurn     = 32
+	quickCall = 5 * time.Microsecond
+	longTurn  = 32
 )
 
 func (q *ownerQueue) empty() bool { return q.first == nil }

@@ -31,7 +31,7 @@ type lane struct {
 	pushed    uint64
 	listed    bool // in Sender.backlog
 
-	// isYoung spares riders a look at the clock: the alarm will clear it before anything here has waited for a ride window.
+	// isYoung spares riders a look at the clock: the alarm clears it at about the end of the first message's ride window.
 	isYoung  bool
 	hostCame time.Time // the latest host
 	hostUsed int       // bytes, in the latest host that took a rider

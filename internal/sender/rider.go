@@ -18,7 +18,7 @@ type rider struct {
 	callback     func(rocketmq.SendResult, error)
 }
 
-// rideWindow is how much later than its host a rider may come, and so the most that it loses of its timeout.
+// rideWindow is how much later than its host a rider may come, and so about the most that it loses of its timeout.
 func (s *Sender) rideWindow() time.Duration { return min(fillPatience, s.config.Timeout/100) }
 
 // count is the number of the application's messages in m.
