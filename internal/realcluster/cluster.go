@@ -176,6 +176,9 @@ func (c *Cluster) Restart(ctx context.Context, name string) error {
 		return err
 	}
 	n.kill()
+	if err := n.removeUnsizedFiles(); err != nil {
+		return err
+	}
 	if err := n.launch(c.nodeCommand(n)); err != nil {
 		return err
 	}
