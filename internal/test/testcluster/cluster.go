@@ -125,7 +125,7 @@ func (c *Cluster) master(broker string) (node string) {
 }
 
 func (s Spec) masters() []string {
-	if s.Secure || s.Replicated {
+	if s.Secure && !s.TwoMasters || s.Replicated {
 		return []string{"broker-a"}
 	}
 	return []string{"broker-a", "broker-b"}

@@ -17,7 +17,7 @@ import (
 type realBackend struct{ *realcluster.Cluster }
 
 // A kind is the part of a Spec that needs a real cluster of its own.
-type kind struct{ secure, replicated bool }
+type kind struct{ secure, twoMasters, replicated bool }
 
 // pool holds the shared cluster, and the latest other kind until a test wants a different one.
 type pool struct {
@@ -37,7 +37,7 @@ func borrowReal(t testing.TB, version string, spec Spec) *Cluster {
 	turn.Lock()
 	t.Cleanup(turn.Unlock)
 
-	k := kind{spec.Secure, spec.Replicated}
+	k := kind{spec.Secure, spec.TwoMasters, spec.Replicated}
 	cluster, err := realClusters.get(k, realConfig(version, spec))
 	if err != nil {
 		t.Fatal(err)

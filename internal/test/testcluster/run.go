@@ -39,6 +39,8 @@ type Spec struct {
 	// Secure is one master that enforces ACL and mutual TLS, without SQL92,
 	// and without auto-creation of topics and groups.
 	Secure bool
+	// TwoMasters gives a Secure cluster "broker-b" too.
+	TwoMasters bool
 	// Replicated is the SYNC_MASTER "broker-a" and its slave "broker-a-slave", which serves
 	// reads. The master waits 2 s for it.
 	Replicated bool
