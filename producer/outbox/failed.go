@@ -15,30 +15,6 @@ import (
 // ErrNotFound means that the outbox has no failed message with the given Seq.
 var ErrNotFound = errors.New("outbox: no such failed message")
 
-// Stats is the state of an outbox at one moment.
-type Stats struct {
-	Messages  int64         // all of them
-	Retrying  int64         // those that have failed and will be tried again
-	Parked    int64         // those that wait for Retry or Discard
-	OldestAge time.Duration // of any message; 0 if there is none
-}
-
-// Stats counts the messages. It reads the whole table.
-func (o *Outbox) Stats(ctx context.Context) (Stats, error) {
-	var s Stats
-	var age int64
-	err := o.table.Isolated(ctx, o.db, func(db sqldb.Querier) error {
-		return db.QueryRowContext(ctx, o.table.SQL(`SELECT COUNT(*),
-			COUNT(CASE WHEN attempts > 0 AND parked = 0 THEN 1 END), COUNT(CASE WHEN parked = 1 THEN 1 END),
-			COALESCE({now} - MIN(created_ms), 0) FROM {table}`)).Scan(&s.Messages, &s.Retrying, &s.Parked, &age)
-	})
-	if err != nil {
-		return Stats{}, fmt.Errorf("outbox: counting messages: %w", err)
-	}
-	s.OldestAge = time.Duration(age) * time.Millisecond
-	return s, nil
-}
-
 // Failed is a message that could not be sent. The later messages of its sharding key wait behind it.
 type Failed struct {
 	Seq       int64             // names it to Retry and Discard

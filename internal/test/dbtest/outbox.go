@@ -35,6 +35,7 @@ func Outbox(t *testing.T, kind Kind) {
 		lateCommitIsNotLostAndHoldsUpNobody,
 		keyOrderIsCommitOrder,
 		failedSendIsSavedUnderItsID,
+		backlogCountsUnsentAndFailedMessages,
 
 		lostRepliesKeepIDsAndOrder,
 		outageParksNothing,
