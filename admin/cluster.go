@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +17,10 @@ type Broker struct {
 	ProduceTPS float64 `json:"produceTPS"`
 	ConsumeTPS float64 `json:"consumeTPS"` // reads from its slaves included
 	Nodes      []Node  `json:"nodes"`      // the master first
+
+	// Drained says that it is closed to sends, as after [Admin.PlanDrain]. It is
+	// the state of its master or, if that does not answer, of a slave.
+	Drained bool `json:"drained"`
 }
 
 // Node is one broker process.
@@ -25,6 +30,7 @@ type Node struct {
 
 	// Up says that it answered. If not, the fields below are zero.
 	Up         bool      `json:"up"`
+	Drained    bool      `json:"drained"`
 	Version    string    `json:"version,omitempty"`
 	Started    time.Time `json:"started,omitzero"`
 	ProduceTPS float64   `json:"produceTPS"`
@@ -74,6 +80,9 @@ func (a *clusterAdmin) Brokers(ctx context.Context) ([]Broker, error) {
 		}
 		described, b := answers[n], &brokers[len(brokers)-1]
 		described.ID, described.Addr = n.id, n.addr
+		if !slices.ContainsFunc(b.Nodes, func(earlier Node) bool { return earlier.Up }) {
+			b.Drained = described.Drained
+		}
 		b.ConsumeTPS += described.ConsumeTPS
 		b.Nodes = append(b.Nodes, described)
 	}
@@ -101,7 +110,11 @@ func (a *clusterAdmin) describeNode(ctx context.Context, n node) (Node, error) {
 		OldestMessage:    knownTime(int64(number("earliestMessageTimeStamp"))),
 		DiskUsed:         min(number("commitLogDiskRatio"), 1),
 	}
-	var err error
+	settings, err := a.brokerSettings(ctx, n)
+	if err != nil {
+		return Node{}, err
+	}
+	described.Drained = permissionOf(settings)&remote.PermWrite == 0
 	if described.ProduceTPS, err = a.rate(ctx, n, counter{Name: "BROKER_PUT_NUMS", Key: n.cluster}); err != nil {
 		return Node{}, err
 	}
@@ -109,4 +122,14 @@ func (a *clusterAdmin) describeNode(ctx context.Context, n node) (Node, error) {
 		return Node{}, err
 	}
 	return described, nil
+}
+
+// permissionSetting is the broker setting that limits the permission of all its topics.
+const permissionSetting = "brokerPermission"
+
+func permissionOf(settings map[string]string) int {
+	if permission, err := strconv.Atoi(settings[permissionSetting]); err == nil {
+		return permission
+	}
+	return remote.PermRead | remote.PermWrite
 }

@@ -18,6 +18,9 @@ type Group struct {
 	Topics  []string `json:"topics"`  // that it subscribes to or has offsets on, its retry topics aside
 	Members []Member `json:"members"`
 
+	// Settings has an entry for each of Brokers.
+	Settings []GroupSettings `json:"settings"`
+
 	// Broadcasting members keep their own offsets, so the brokers know no lag for them.
 	Broadcasting bool `json:"broadcasting"`
 
@@ -126,6 +129,7 @@ func (a *groupAdmin) findGroups(ctx context.Context, r *round, wanted func(name 
 					groups[name] = &Group{Name: name}
 				}
 				groups[name].Brokers = sortedSet(append(groups[name].Brokers, n.broker))
+				groups[name].addSettings(n, configs[a.namespace.Wrap(name)])
 			}
 		})
 		return err

@@ -26,6 +26,7 @@ type Result struct {
 	Node string // such as "broker-a", "broker-a slave 1" or "name server"
 	Addr string // empty for a master that is not registered
 	Err  error  // nil if it succeeded
+	Note string // what it did, if that is not plain from the call: "created", "it exists; nothing changed"
 }
 
 // NodesError is the error of a call in which nodes failed. errors.Is and
@@ -144,6 +145,7 @@ type round struct {
 	mu      sync.Mutex // also for what the tasks collect
 	order   nodes
 	results map[node]error
+	remarks map[node]string
 }
 
 // each runs task for all the nodes at once.
@@ -176,6 +178,16 @@ func (r *round) note(n node, err error) error {
 	return r.results[n]
 }
 
+// remark sets the Note of a node's result.
+func (r *round) remark(n node, text string) {
+	r.collect(func() {
+		if r.remarks == nil {
+			r.remarks = map[node]string{}
+		}
+		r.remarks[n] = text
+	})
+}
+
 func (r *round) collect(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -185,7 +197,7 @@ func (r *round) collect(change func()) {
 func (r *round) outcome() (results []Result, err error) {
 	var failed []Result
 	for _, n := range r.order {
-		result := Result{Node: n.String(), Addr: n.addr, Err: r.results[n]}
+		result := Result{Node: n.String(), Addr: n.addr, Err: r.results[n], Note: r.remarks[n]}
 		if results = append(results, result); result.Err != nil {
 			failed = append(failed, result)
 		}

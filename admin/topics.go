@@ -14,6 +14,7 @@ import (
 // Topic is a topic's layout and traffic.
 type Topic struct {
 	Name       string        `json:"name"`
+	Type       string        `json:"type"` // see [TopicSpec.Type]; empty if it has none, and a list if its brokers differ
 	Route      []Placement   `json:"route"`
 	Queues     []QueueExtent `json:"queues"`
 	Groups     []string      `json:"groups"`   // that subscribe to it or have offsets on it
@@ -80,6 +81,7 @@ func (a *topicAdmin) Topics(ctx context.Context) ([]Topic, error) {
 					topics[name] = &Topic{Name: name}
 				}
 				topics[name].place(n, config.ReadQueues, config.WriteQueues, config.Perm)
+				topics[name].addType(config)
 			}
 		})
 		return err
@@ -103,6 +105,7 @@ func (a *topicAdmin) Topic(ctx context.Context, name string) (Topic, error) {
 		}
 	}
 	var r round
+	a.readType(ctx, &r, all.masters(), topic)
 	return a.describeTopics(ctx, &r, all, map[string]*Topic{name: topic})[0], r.err()
 }
 

@@ -39,6 +39,9 @@ func groupTable(groups ...admin.Group) *table {
 		if g.Pop {
 			notes = append(notes, "POP", "leased: "+human.Counted(g, g.Leased, digits))
 		}
+		if g.Disabled() {
+			notes = append(notes, "CONSUMING DISABLED")
+		}
 		if g.Inconsistent {
 			notes = append(notes, "INCONSISTENT SUBSCRIPTIONS")
 		}
@@ -67,6 +70,7 @@ func (a groupCommands) showGroup(ctx context.Context, client *admin.Admin, args 
 		if len(g.Queues) > 0 {
 			tables = append(tables, queueTable(g))
 		}
+		tables = append(tables, groupSettingsTable(g))
 		if a.print(tables...); g.Uncounted != "" {
 			a.notef("Leases may be missing: %s.", g.Uncounted)
 		}

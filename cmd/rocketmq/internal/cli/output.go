@@ -108,17 +108,18 @@ func (a *app) showResults(results []admin.Result, err error) error {
 	type outcome struct {
 		Node  string `json:"node"`
 		Addr  string `json:"addr"`
+		Note  string `json:"note,omitempty"`
 		Error string `json:"error,omitempty"`
 	}
 	var outcomes []outcome
 	t := newTable("NODE", "ADDRESS", "RESULT")
 	for _, r := range results {
-		o := outcome{Node: r.Node, Addr: r.Addr}
+		o := outcome{Node: r.Node, Addr: r.Addr, Note: r.Note}
 		if r.Err != nil {
 			o.Error = human.Error(r.Err)
 		}
 		outcomes = append(outcomes, o)
-		t.row(o.Node, o.Addr, cmp.Or(o.Error, "ok"))
+		t.row(o.Node, o.Addr, cmp.Or(o.Error, strings.TrimSuffix("ok: "+o.Note, ": ")))
 	}
 	if len(results) > 0 {
 		_ = show(a, outcomes, nil, func() { a.print(t) })

@@ -41,9 +41,9 @@ func (a topicCommands) listTopicsCommand() *cobra.Command {
 }
 
 func topicTable(topics ...admin.Topic) *table {
-	t := newTable("TOPIC", "QUEUES", "MESSAGES", "PRODUCE/S", "CONSUME/S", "LAST STORED", "GROUPS")
+	t := newTable("TOPIC", "QUEUES", "MESSAGES", "PRODUCE/S", "CONSUME/S", "LAST STORED", "TYPE", "GROUPS")
 	for _, topic := range topics {
-		t.row(topic.Name, len(topic.Queues), topic.Messages, human.Rate(topic.ProduceTPS), human.Rate(topic.ConsumeTPS), human.Time(topic.LastStored), list(topic.Groups))
+		t.row(topic.Name, len(topic.Queues), topic.Messages, human.Rate(topic.ProduceTPS), human.Rate(topic.ConsumeTPS), human.Time(topic.LastStored), topic.Type, list(topic.Groups))
 	}
 	return t
 }
