@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
@@ -22,6 +23,10 @@ type Message struct {
 
 	// BodyErr says why Body is missing, if it would not decompress.
 	BodyErr error
+
+	// Resent is when a dead letter was last resent, by its broker's clock, or the zero
+	// time if it never was. [Admin.DeadLetters] and [Admin.CheckResent] fill it in.
+	Resent time.Time
 }
 
 func (a *messageAdmin) decode(r *remote.Record, broker string) *Message {

@@ -26,10 +26,13 @@ type jsonMessage struct {
 	Keys           []string          `json:"keys"`
 	ShardingKey    string            `json:"shardingKey,omitempty"`
 	Properties     map[string]string `json:"properties,omitempty"`
+	Flag           int32             `json:"flag,omitempty"`
+	Priority       *int              `json:"priority,omitempty"`
 	ReconsumeTimes int               `json:"reconsumeTimes"`
 	BornTime       time.Time         `json:"bornTime,omitzero"`
 	BornHost       string            `json:"bornHost"`
 	StoreTime      time.Time         `json:"storeTime"`
+	Resent         time.Time         `json:"resent,omitzero"`
 	Body           string            `json:"body,omitempty"`
 	BodyBase64     []byte            `json:"bodyBase64,omitempty"`
 	BodyError      string            `json:"bodyError,omitempty"`
@@ -39,8 +42,8 @@ type jsonMessage struct {
 func messageJSON(m *admin.Message, standings []admin.Standing) jsonMessage {
 	j := jsonMessage{
 		ID: m.ID, OffsetID: m.OffsetMsgID, Topic: m.Topic, Queue: m.Queue, QueueOffset: m.QueueOffset,
-		Tag: m.Tag, Keys: m.Keys, ShardingKey: m.ShardingKey, Properties: m.Properties, ReconsumeTimes: m.ReconsumeTimes,
-		BornHost: m.BornHost.String(), StoreTime: m.StoreTime, Groups: standings,
+		Tag: m.Tag, Keys: m.Keys, ShardingKey: m.ShardingKey, Flag: m.Flag, Priority: m.Priority, Properties: m.Properties, ReconsumeTimes: m.ReconsumeTimes,
+		BornHost: m.BornHost.String(), StoreTime: m.StoreTime, Resent: m.Resent, Groups: standings,
 	}
 	if m.BornTime.After(admin.Beginning) && m.BornTime.Before(admin.End) { // a sender may write anything there
 		j.BornTime = m.BornTime
@@ -56,17 +59,31 @@ func messageJSON(m *admin.Message, standings []admin.Standing) jsonMessage {
 	return j
 }
 
-func newMessageTable() *table {
-	return newTable("STORED", "QUEUE@OFFSET", "MESSAGE ID", "OFFSET ID", "TAG", "KEYS", "BODY")
+// column is one that only some lists of messages have.
+type column struct {
+	heading string
+	cell    func(*admin.Message) string
+}
+
+func newMessageTable(extra ...column) *table {
+	headings := []any{"STORED", "QUEUE@OFFSET", "MESSAGE ID", "OFFSET ID", "TAG", "KEYS"}
+	for _, c := range extra {
+		headings = append(headings, c.heading)
+	}
+	return newTable(append(headings, "BODY")...)
 }
 
 // listMessage adds a row, or prints a line of JSON.
-func listMessage(a *app, t *table, m *admin.Message) {
+func listMessage(a *app, t *table, m *admin.Message, extra ...column) {
 	if a.json {
 		printJSON(a, messageJSON(m, nil))
 		return
 	}
-	t.row(human.PreciseTime(m.StoreTime), place(m), m.ID, m.OffsetMsgID, m.Tag, strings.Join(m.Keys, " "), human.Preview(bodyOrReason(m), previewLength))
+	cells := []any{human.PreciseTime(m.StoreTime), place(m), m.ID, m.OffsetMsgID, m.Tag, strings.Join(m.Keys, " ")}
+	for _, c := range extra {
+		cells = append(cells, c.cell(m))
+	}
+	t.row(append(cells, human.Preview(bodyOrReason(m), previewLength))...)
 }
 
 func printMessage(a *app, m *admin.Message, standings []admin.Standing) {

@@ -5,28 +5,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 )
-
-const timeLayout = "2006-01-02 15:04:05.000"
-
-// Time is local, and "unknown" for the zero time.
-func Time(t time.Time) string {
-	if t.IsZero() {
-		return "unknown"
-	}
-	return t.Local().Format(time.DateTime)
-}
-
-// PreciseTime is [Time] with milliseconds.
-func PreciseTime(t time.Time) string {
-	if t.UnixMilli() <= 0 {
-		return "unknown"
-	}
-	return t.Local().Format(timeLayout)
-}
 
 // Rate keeps a trickle from showing as nothing.
 func Rate(perSecond float64) string {
