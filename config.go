@@ -14,6 +14,9 @@ import (
 // ClientConfig says how to reach a cluster. Every client's Config embeds it.
 // The zero value of a field means its default.
 //
+// Every Config loads from YAML, JSON, TOML and the environment with the usual
+// libraries. The fields that only code can set are tagged "-" for each of them.
+//
 // The name servers come from the first of these that is set:
 //
 //  1. NamesrvAddr
@@ -31,7 +34,7 @@ type ClientConfig struct {
 
 	// Connections lets the clients that are given the same value share their
 	// connections, routes and heartbeats. Default: each client has its own.
-	Connections *Connections
+	Connections *Connections `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// Namespace turns every topic and group into "<Namespace>%<name>" on the
 	// wire. The application never sees the prefix. Default: the instance id in
@@ -59,11 +62,18 @@ type ClientConfig struct {
 	// Credentials signs each request, for clusters with ACL. Give a
 	// [Credentials] value, or a [CredentialsFunc] for keys that rotate.
 	// Default: requests are not signed.
-	Credentials CredentialsProvider
+	Credentials CredentialsProvider `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+
+	// StaticCredentials stands in for Credentials, which no library can fill:
+	// it is "credentials" in a file or the environment. Set only one of the two.
+	StaticCredentials Credentials `envPrefix:"CREDENTIALS_" envconfig:"Credentials" json:"Credentials,omitzero" koanf:"Credentials" mapstructure:"Credentials" toml:"Credentials,omitempty" yaml:"credentials,omitempty"`
 
 	// TLS encrypts the connections to name servers and brokers, and verifies
 	// them as crypto/tls does. Default: plain TCP.
-	TLS *tls.Config
+	TLS *tls.Config `env:"-" envPrefix:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+
+	// TLSFiles stands in for TLS in the same way, as "tls".
+	TLSFiles TLSFiles `envPrefix:"TLS_" envconfig:"TLS" json:"TLS,omitzero" koanf:"TLS" mapstructure:"TLS" toml:"TLS,omitempty" yaml:"tls,omitempty"`
 
 	// VIPChannel moves sends, send-backs, commits and locks to each broker's
 	// second port, which is its main port minus 2, away from the pulls.
@@ -87,13 +97,13 @@ type ClientConfig struct {
 	HeartbeatBrokerInterval time.Duration
 
 	// Dial opens every connection, NamesrvURL's too. Default: a net.Dialer.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error) `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// Logger receives the client's log. Default: logrus's standard logger.
-	Logger *slog.Logger
+	Logger *slog.Logger `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// Hooks observe the client, in the order given.
-	Hooks []Hooks
+	Hooks []Hooks `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 }
 
 // Connections is shared by clients through [ClientConfig.Connections]. Make one
@@ -103,7 +113,8 @@ type ClientConfig struct {
 // Clients share only if their ClientConfigs agree in all but ClientID, VIPChannel,
 // MaxInflatedSize, Logger and Hooks. Two TLS pointers, Dial functions or
 // CredentialsFuncs agree only if one was assigned from the other, so make one
-// ClientConfig and copy it. A client that differs gets connections of its own.
+// ClientConfig and copy it. Two TLSFiles agree if their files had the same contents.
+// A client that differs gets connections of its own.
 type Connections opaque.Value
 
 // RegisterFlags makes fs accept -Drocketmq.namesrv.addr=… and the domain and zone

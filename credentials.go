@@ -2,6 +2,7 @@ package rocketmq
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 )
@@ -14,11 +15,12 @@ type CredentialsProvider interface {
 }
 
 // Credentials are one account's keys. With ACL 2.0 (RocketMQ 5.x) they are the
-// user's name and password. Printing or logging them shows only AccessKey.
+// user's name and password. Printing, logging or marshalling them shows only
+// AccessKey, so what was marshalled cannot sign until it is given its SecretKey again.
 type Credentials struct {
 	AccessKey     string
-	SecretKey     string `json:"-"`
-	SecurityToken string `json:"-"` // for temporary keys; optional
+	SecretKey     string
+	SecurityToken string // for temporary keys; optional
 }
 
 // Credentials returns c, so that fixed keys are their own provider.
@@ -31,6 +33,17 @@ func (c Credentials) Format(f fmt.State, _ rune) {
 
 // LogValue hides the secrets from slog.
 func (c Credentials) LogValue() slog.Value { return slog.StringValue(c.AccessKey) }
+
+// MarshalJSON leaves the secrets out.
+func (c Credentials) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct{ AccessKey string }{c.AccessKey})
+}
+
+// MarshalYAML leaves the secrets out.
+func (c Credentials) MarshalYAML() (any, error) { return struct{ AccessKey string }{c.AccessKey}, nil }
+
+// MarshalText hides the secrets from the other encoders, such as those of TOML.
+func (c Credentials) MarshalText() ([]byte, error) { return []byte(c.AccessKey), nil }
 
 // CredentialsFunc makes a function a [CredentialsProvider].
 type CredentialsFunc func(ctx context.Context) (Credentials, error)

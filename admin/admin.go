@@ -35,7 +35,7 @@ var (
 
 // Config sets up an Admin. The zero value of a field means its default.
 type Config struct {
-	rocketmq.ClientConfig
+	rocketmq.ClientConfig `koanf:",squash" mapstructure:",squash" yaml:",inline"`
 
 	// Cluster confines every call to the brokers with this brokerClusterName.
 	// Default: all that the name servers know.

@@ -10,7 +10,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// User is an account on a cluster with ACL.
+// User is an account on a cluster with ACL. Printing, logging or marshalling it leaves SecretKey out.
 type User struct {
 	AccessKey, SecretKey string
 
@@ -58,7 +58,7 @@ func onTopic(name string, anyOf Rights) need {
 // onPlainTopic is for the requests that treat a retry topic like any other topic.
 func onPlainTopic(name string, anyOf Rights) need { return need{"Topic", name, anyOf} }
 
-func (u *User) has(n need) bool {
+func (u User) has(n need) bool {
 	for pattern, rights := range map[string]map[string]Rights{"Topic": u.Topics, "Group": u.Groups}[n.kind] {
 		prefix, isPrefix := strings.CutSuffix(pattern, "*")
 		if rights&n.anyOf != 0 && (pattern == n.name || isPrefix && strings.HasPrefix(n.name, prefix)) {

@@ -50,7 +50,7 @@ func Start(config Config) (*Cluster, error) { return startFrom(config, &Snapshot
 
 func startFrom(config Config, from *Snapshot) (*Cluster, error) {
 	config = config.withDefaults()
-	if err := config.check(); err != nil {
+	if err := cmp.Or(config.check(), config.useTLSFiles()); err != nil {
 		return nil, err
 	}
 	c := &Cluster{config: config, from: from, host: hostFor(config), users: map[string]User{}}

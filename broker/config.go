@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -105,11 +107,14 @@ type Config struct {
 
 	// TLS makes every node refuse plain connections. Set its ClientAuth for
 	// mutual TLS. Certificates must be valid for 127.0.0.1.
-	TLS *tls.Config
+	TLS *tls.Config `env:"-" envPrefix:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+
+	// TLSFiles stands in for TLS, as "tls" in a file. A CAFile makes it mutual.
+	TLSFiles rocketmq.TLSFiles `envPrefix:"TLS_" envconfig:"TLS" json:"TLS,omitzero" koanf:"TLS" mapstructure:"TLS" toml:"TLS,omitempty" yaml:"tls,omitempty"`
 
 	// Users turns ACL on: brokers refuse any request that one of them has not
 	// signed, or has no right to. [Cluster.AddUser] adds more.
-	Users []User
+	Users []User `envPrefix:"USERS_" ignored:"true"`
 
 	// BrokerRole is the role of the masters. Default: [AsyncMaster].
 	BrokerRole Role
@@ -290,6 +295,7 @@ func (c *Config) check() error {
 		return err
 	}
 	return cmp.Or(
+		c.checkUnits(),
 		oneOf("Version", c.Version, V5, V4),
 		oneOf("BrokerRole", c.BrokerRole, AsyncMaster, SyncMaster),
 		oneOf("Failover", c.Failover, "", Controller, DLedger),
@@ -323,6 +329,43 @@ func (c *Config) check() error {
 		within("BrokerNotActiveTimeout", c.BrokerNotActiveTimeout, 0, year),
 		within("ShutdownWaitTime", c.ShutdownWaitTime, 0, day),
 	)
+}
+
+// checkUnits refuses the durations that must be bare numbers. 1 ns passes, since it is the way to say 0
+// where 0 means the default. So does any SyncFlushTimeout, and a Latency as short as a local network's.
+func (c *Config) checkUnits() error {
+	unit := func(field string, durations ...time.Duration) error {
+		for _, d := range durations {
+			if err := invalid.Duration(field, d.Abs()); err != nil && d != 1 {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmp.Or(
+		invalid.Unless(c.Latency <= 0 || c.Latency >= time.Microsecond, "Latency", "it is under 1µs; a number without a unit counts as nanoseconds"),
+		unit("ElectionTime", c.ElectionTime),
+		unit("ClockOffset", c.ClockOffset),
+		unit("SlaveTimeout", c.SlaveTimeout),
+		unit("FlushIntervalCommitLog", c.FlushIntervalCommitLog),
+		unit("FlushConsumerOffsetInterval", c.FlushConsumerOffsetInterval),
+		unit("FileReservedTime", c.FileReservedTime),
+		unit("MessageDelayLevel", c.MessageDelayLevel...),
+		unit("TimerMaxDelay", c.TimerMaxDelay),
+		unit("TransactionTimeout", c.TransactionTimeout),
+		unit("LockMaxLiveTime", c.LockMaxLiveTime),
+		unit("BrokerNotActiveTimeout", c.BrokerNotActiveTimeout),
+		unit("ShutdownWaitTime", c.ShutdownWaitTime),
+	)
+}
+
+// useTLSFiles makes TLS from TLSFiles, if those are set.
+func (c *Config) useTLSFiles() error {
+	files, err := tlsfiles.Read(c.TLSFiles, c.TLS)
+	if c.TLSFiles = (rocketmq.TLSFiles{}); err == nil && c.TLS == nil {
+		c.TLS, err = files.Server()
+	}
+	return err
 }
 
 func checkLatency(latency time.Duration) error { return within("Latency", latency, 0, day) }

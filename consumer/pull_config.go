@@ -12,7 +12,7 @@ const maxUncommitted = 100_000
 // PullConfig configures a [Pull] consumer. The zero value of a field means its
 // default. Fields without a comment are as in [PushConfig].
 type PullConfig struct {
-	rocketmq.ClientConfig
+	rocketmq.ClientConfig `koanf:",squash" mapstructure:",squash" yaml:",inline"`
 
 	// Group is the consumer group. It is required.
 	Group string
@@ -37,14 +37,15 @@ type PullConfig struct {
 	ConsumeFromWhere              StartPosition
 	ConsumeTimestamp              time.Time
 	RequireTopics                 bool
-	SkipBacklog                   func(*rocketmq.Delivery) bool
 	BacklogThreshold              int64
 	AllocateStrategy              Strategy
-	OnAssign                      func(rocketmq.Queue)
-	OnRevoke                      func(rocketmq.Queue)
 	OffsetFile                    string
-	OffsetStore                   OffsetStore
 	PersistConsumerOffsetInterval time.Duration
+
+	SkipBacklog func(*rocketmq.Delivery) bool `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+	OnAssign    func(rocketmq.Queue)          `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+	OnRevoke    func(rocketmq.Queue)          `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+	OffsetStore OffsetStore                   `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 }
 
 // asPush carries the shared settings over, so that they are checked and given their defaults in one place.

@@ -20,7 +20,7 @@ const maxConsumeThreads = 100_000
 
 // PushConfig configures a [Push] consumer. The zero value of a field means its default.
 type PushConfig struct {
-	rocketmq.ClientConfig
+	rocketmq.ClientConfig `koanf:",squash" mapstructure:",squash" yaml:",inline"`
 
 	// Group is the consumer group. It is required.
 	Group string
@@ -84,24 +84,24 @@ type PushConfig struct {
 	// SubscribeBatch. The first is outermost. If only one of them is set, the
 	// other way to subscribe is an error, so that no handler goes unwrapped by
 	// mistake. To mean that, set the other to an empty slice that is not nil.
-	Middleware      []Middleware
-	BatchMiddleware []BatchMiddleware
+	Middleware      []Middleware      `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+	BatchMiddleware []BatchMiddleware `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// SkipBacklog is asked about each message whose Backlog is above
 	// BacklogThreshold (default 100,000). A message for which it returns true is
 	// counted, reported, and never delivered. Default: nothing is skipped.
-	SkipBacklog      func(*rocketmq.Delivery) bool
+	SkipBacklog      func(*rocketmq.Delivery) bool `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 	BacklogThreshold int64
 
 	// AllocateStrategy shares out the queues. Every member of the group needs
-	// the same one. Default: [Average].
+	// the same one. A file names it; see [Strategy.UnmarshalText]. Default: [Average].
 	AllocateStrategy Strategy
 
 	// OnAssign is called before a queue's first delivery to this member, and
 	// OnRevoke after its last commit, before the next owner starts. Calls for
 	// different queues run concurrently.
-	OnAssign func(rocketmq.Queue)
-	OnRevoke func(rocketmq.Queue)
+	OnAssign func(rocketmq.Queue) `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+	OnRevoke func(rocketmq.Queue) `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// OffsetFile is where a broadcasting member keeps its offsets. Start fails if
 	// a live consumer has it. Default: a file under ~/.rocketmq_offsets that no
@@ -109,7 +109,7 @@ type PushConfig struct {
 	OffsetFile string
 
 	// OffsetStore replaces that file.
-	OffsetStore OffsetStore
+	OffsetStore OffsetStore `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// PersistConsumerOffsetInterval is the least time between two commits of a
 	// queue, and so about how much work a crash repeats. Default: 1 s.
@@ -146,13 +146,13 @@ func (c *PushConfig) poolConfig(queues pull.Config) (dispatch.Config, error) {
 		invalid.Negative("ConsumeConcurrentlyMaxSpan", c.ConsumeConcurrentlyMaxSpan),
 		invalid.Unless(c.ConsumeMessageBatchMaxSize <= min(queues.QueueLimit, queues.SpanLimit), "ConsumeMessageBatchMaxSize",
 			"it is above PullThresholdForQueue or ConsumeConcurrentlyMaxSpan, so no batch could fill"),
-		invalid.Negative("ConsumeMessageBatchMaxWait", c.ConsumeMessageBatchMaxWait),
-		invalid.Negative("ConsumeTimeout", c.ConsumeTimeout),
+		invalid.Duration("ConsumeMessageBatchMaxWait", c.ConsumeMessageBatchMaxWait),
+		invalid.Duration("ConsumeTimeout", c.ConsumeTimeout),
 		checkRate(c.RateLimit),
 		invalid.Unless(c.MaxReconsumeTimes == NoRetries || c.MaxReconsumeTimes >= 0 && c.MaxReconsumeTimes <= math.MaxInt32, "MaxReconsumeTimes",
-			"use 0 for the default, NoRetries for none, or a count that fits 31 bits"),
-		invalid.Negative("SuspendCurrentQueueTime", c.SuspendCurrentQueueTime),
-		invalid.Negative("AwaitTerminationWhenShutdown", c.AwaitTerminationWhenShutdown),
+			"use 0 for the default, NoRetries (-2147483648) for none, or a count that fits 31 bits"),
+		invalid.Duration("SuspendCurrentQueueTime", c.SuspendCurrentQueueTime),
+		invalid.Duration("AwaitTerminationWhenShutdown", c.AwaitTerminationWhenShutdown),
 		invalid.Unless(!slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }), "Middleware", "it holds nil"),
 		invalid.Unless(!slices.ContainsFunc(c.BatchMiddleware, func(m BatchMiddleware) bool { return m == nil }), "BatchMiddleware", "it holds nil"),
 	); err != nil {

@@ -14,7 +14,7 @@ import (
 // SimpleConfig configures a [Simple] consumer. The zero value of a field means
 // its default. Fields without a comment are as in [PushConfig].
 type SimpleConfig struct {
-	rocketmq.ClientConfig
+	rocketmq.ClientConfig `koanf:",squash" mapstructure:",squash" yaml:",inline"`
 
 	// Group is the consumer group. It is required.
 	Group string

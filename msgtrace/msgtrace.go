@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/enum"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
@@ -45,11 +46,25 @@ const (
 	Cloud
 )
 
+var accessChannels = enum.NewSet("AccessChannel",
+	enum.Of(Local, "Local"),
+	enum.Of(Cloud, "Cloud"),
+)
+
+// String returns the name of the constant.
+func (a AccessChannel) String() string { return enum.Name(accessChannels, a) }
+
+// MarshalText returns the name of the constant.
+func (a AccessChannel) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText takes the name of a constant, in any letter case.
+func (a *AccessChannel) UnmarshalText(text []byte) error { return accessChannels.Parse(a, text) }
+
 // Config sets up a [Tracer]. The zero value of a field means its default.
 type Config struct {
 	// ClientConfig reaches the cluster that stores the trace. Of its Hooks only
 	// Event is called, and the tracer has a ClientID of its own.
-	rocketmq.ClientConfig
+	rocketmq.ClientConfig `koanf:",squash" mapstructure:",squash" yaml:",inline"`
 
 	// Topic takes the records. A Namespace applies to any but the default, [DefaultTopic].
 	Topic string
@@ -125,8 +140,8 @@ func (c Config) check() error {
 		return invalid.Field("MaxBufferedBytes", "it must be at least 1 KiB")
 	case names.IsRetry(c.Topic) || strings.HasPrefix(c.Topic, names.DeadLetterPrefix):
 		return invalid.Fieldf("Topic", "%.130q belongs to a consumer group", c.Topic)
-	case c.AccessChannel != Local && c.AccessChannel != Cloud:
-		return invalid.Field("AccessChannel", "it must be Local or Cloud")
+	case accessChannels.Check(c.AccessChannel) != nil:
+		return accessChannels.Check(c.AccessChannel)
 	case c.AccessChannel == Cloud && c.Topic != DefaultTopic:
 		return invalid.Field("Topic", "with the Cloud channel, the broker's region decides it")
 	}

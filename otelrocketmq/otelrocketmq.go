@@ -24,12 +24,12 @@ const (
 
 // Config says where telemetry goes. A nil field means the global one of package otel.
 type Config struct {
-	TracerProvider trace.TracerProvider
-	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+	MeterProvider  metric.MeterProvider `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// Propagator writes and reads the context in message properties. The global
 	// one does nothing until otel.SetTextMapPropagator is called.
-	Propagator propagation.TextMapPropagator
+	Propagator propagation.TextMapPropagator `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 }
 
 type instruments struct {

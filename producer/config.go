@@ -16,7 +16,7 @@ import (
 
 // Config sets up a [Producer]. The zero value of a field means its default.
 type Config struct {
-	rocketmq.ClientConfig
+	rocketmq.ClientConfig `koanf:",squash" mapstructure:",squash" yaml:",inline"`
 
 	// Group names the producers that do the same job. A broker asks any one of
 	// them about an undecided transaction. Default: DEFAULT_PRODUCER.
@@ -80,7 +80,7 @@ type Config struct {
 	// verdict of [Producer.SendInTransaction] did not reach it. Any producer of
 	// the Group may be asked, so it must answer from durable state, and say
 	// [Unknown] while the transaction may still be running elsewhere.
-	CheckTransaction func(ctx context.Context, half *rocketmq.Delivery) Verdict
+	CheckTransaction func(ctx context.Context, half *rocketmq.Delivery) Verdict `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// TransactionTopics are the topics of the Group's transactions. The producer
 	// reports to their brokers at once, so that it is asked about the
@@ -120,17 +120,6 @@ func (c Config) keyLayouts() (map[string][]rocketmq.Queue, error) {
 // NoRetries turns retries off where 0 means the default.
 const NoRetries = -1
 
-// Compression is a format for message bodies. Consumers need no setting for it.
-type Compression int
-
-// The official Go client reads only Zlib.
-const (
-	Zlib Compression = iota
-	LZ4
-	Zstd
-	NoCompression
-)
-
 const (
 	defaultGroup          = "DEFAULT_PRODUCER"
 	defaultMaxMessageSize = 4 << 20
@@ -147,16 +136,18 @@ func (c Config) ValidateMessage(msg *rocketmq.Message) error {
 
 func (c Config) check() error {
 	const negative, retries = "it is negative", "it must be NoRetries or more"
-	// This catches Java's milliseconds written as a bare number.
-	const short = "it is a time.Duration, and must be at least 1ms"
-	tooShort := func(d time.Duration) bool { return d != 0 && d < time.Millisecond }
+	if err := cmp.Or(
+		invalid.Duration("SendMsgTimeout", c.SendMsgTimeout),
+		invalid.Duration("SendMsgMaxTimeoutPerRequest", c.SendMsgMaxTimeoutPerRequest),
+		compressions.Check(c.Compression),
+	); err != nil {
+		return err
+	}
 	transactional := c.CheckTransaction != nil
 	for _, rule := range []struct {
 		broken        bool
 		field, reason string
 	}{
-		{tooShort(c.SendMsgTimeout), "SendMsgTimeout", short},
-		{tooShort(c.SendMsgMaxTimeoutPerRequest), "SendMsgMaxTimeoutPerRequest", short},
 		{c.RetryTimesWhenSendFailed < NoRetries, "RetryTimesWhenSendFailed", retries},
 		{c.RetryTimesWhenSendAsyncFailed < NoRetries, "RetryTimesWhenSendAsyncFailed", retries},
 		{c.MaxMessageSize < 0 || c.MaxMessageSize > 15<<20, "MaxMessageSize", "it must be between 0 and 15 MiB"},
@@ -164,7 +155,6 @@ func (c Config) check() error {
 		{c.BatchMaxBytes < 0 || c.BatchMaxBytes > 4<<20, "BatchMaxBytes", "it must be between 0 and 4 MiB"},
 		{c.MaxPendingMessages < 0, "MaxPendingMessages", negative},
 		{c.MaxPendingBytes < 0, "MaxPendingBytes", negative},
-		{c.Compression < Zlib || c.Compression > NoCompression, "Compression", "it must be Zlib, LZ4, Zstd or NoCompression"},
 		{c.CompressMsgBodyOverHowmuch < 0, "CompressMsgBodyOverHowmuch", negative},
 		{c.CompressLevel < 0 || c.CompressLevel > 9, "CompressLevel", "it must be between 0 and 9"},
 		{transactional && strings.TrimSpace(c.Group) == "", "Group", "transactions need one, or unrelated producers would be asked about them"},

@@ -39,7 +39,7 @@ type agedMarker struct {
 
 // NewMemory returns an empty store.
 func NewMemory(config MemoryConfig) (*Memory, error) {
-	if err := cmp.Or(invalid.Negative("Capacity", config.Capacity), invalid.Negative("Retention", config.Retention)); err != nil {
+	if err := cmp.Or(invalid.Negative("Capacity", config.Capacity), invalid.Duration("Retention", config.Retention)); err != nil {
 		return nil, err
 	}
 	config.Capacity, config.Retention = cmp.Or(config.Capacity, 100_000), cmp.Or(config.Retention, defaultRetention)

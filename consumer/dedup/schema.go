@@ -19,6 +19,9 @@ const (
 	SQLite     Dialect = "sqlite"
 )
 
+// UnmarshalText takes the name of a constant or of a driver, in any letter case.
+func (d *Dialect) UnmarshalText(text []byte) error { return sqldb.ParseDialect(d, text) }
+
 // SchemaVersion is the version of the tables that this package reads and writes.
 const SchemaVersion = 1
 
@@ -40,10 +43,14 @@ type SQLConfig struct {
 	Retention time.Duration
 
 	// Isolation is the level of the handlers' transactions. Default: the database's.
-	Isolation sql.IsolationLevel
+	Isolation sql.IsolationLevel `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+
+	// IsolationLevel stands in for Isolation, whose type has no names to load by:
+	// it is "isolation" in a file or the environment. Set only one of the two.
+	IsolationLevel IsolationLevel `env:"ISOLATION" envconfig:"Isolation" json:"Isolation" koanf:"Isolation" mapstructure:"Isolation" toml:"Isolation" yaml:"isolation"`
 
 	// Logger is told when old markers cannot be deleted. Default: logrus's standard logger.
-	Logger *slog.Logger
+	Logger *slog.Logger `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 }
 
 func (c SQLConfig) schema() (sqldb.Schema, error) {

@@ -46,7 +46,7 @@ type SQL struct {
 // expired markers in the background, until [SQL.Close].
 func OpenSQL(ctx context.Context, db *sql.DB, config SQLConfig) (*SQL, error) {
 	schema, err := config.schema()
-	if err := cmp.Or(err, invalid.Negative("Retention", config.Retention)); err != nil {
+	if err := cmp.Or(err, invalid.Duration("Retention", config.Retention), config.checkIsolation()); err != nil {
 		return nil, err
 	}
 	if err := schema.Check(ctx, db); err != nil {
@@ -54,7 +54,7 @@ func OpenSQL(ctx context.Context, db *sql.DB, config SQLConfig) (*SQL, error) {
 	}
 	s := &SQL{
 		db: db, table: schema.Table, retention: cmp.Or(config.Retention, defaultRetention),
-		options: sql.TxOptions{Isolation: config.Isolation}, stopped: make(chan struct{}),
+		options: sql.TxOptions{Isolation: cmp.Or(config.Isolation, sql.IsolationLevel(config.IsolationLevel))}, stopped: make(chan struct{}),
 	}
 	s.insertOne = s.insert(1)
 	if s.table.Dialect == sqldb.SQLite {

@@ -17,6 +17,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
 	"github.com/rocketmqgo/rocketmq-go/internal/task"
+	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -25,6 +26,9 @@ import (
 type Config struct {
 	rocketmq.ClientConfig
 	Source namesrv.Source
+
+	// TLSContents is what TLS was made from, if it came from files.
+	TLSContents tlsfiles.Contents
 }
 
 // Cluster starts goroutines only once it is used.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/opaque"
+	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 )
 
 // IDSuffix ends the id of every client of this module.
@@ -44,9 +45,17 @@ func keyOf(config Config) sharingKey {
 	return sharingKey{
 		nameServers: strings.Join(slices.Sorted(slices.Values(config.Source.Addrs)), ";"), url: config.Source.URL,
 		namespace: config.Namespace, headerFields: fmt.Sprint(headerFields(config)),
-		credentials: identity(config.Credentials), tls: config.TLS, dial: identity(config.Dial),
+		credentials: identity(config.Credentials), tls: tlsIdentity(config), dial: identity(config.Dial),
 		timeout: config.RequestTimeout, poll: config.PollNameServerInterval, heartbeat: config.HeartbeatBrokerInterval,
 	}
+}
+
+// tlsIdentity lets clients share that have each made a tls.Config of their own from equal files.
+func tlsIdentity(config Config) any {
+	if config.TLSContents != (tlsfiles.Contents{}) {
+		return config.TLSContents
+	}
+	return config.TLS
 }
 
 // identity makes any value comparable. Functions are not, but their reflect.Values

@@ -4,6 +4,7 @@ package invalid
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 )
@@ -27,6 +28,15 @@ func Unless(ok bool, field, reason string) error {
 // Negative refuses a number below 0.
 func Negative[N ~int | ~int64](field string, n N) error {
 	return Unless(n >= 0, field, "it is negative")
+}
+
+// Duration refuses a duration that is negative, or so short that it must be a bare
+// number of seconds or milliseconds, which Go and many loaders take for nanoseconds.
+func Duration(field string, d time.Duration) error {
+	if d <= 0 || d >= time.Millisecond {
+		return Negative(field, d)
+	}
+	return Fieldf(field, "it is %v, and must be at least 1ms; a number without a unit counts as nanoseconds", d)
 }
 
 // Outside refuses a number below 0 or above most.

@@ -19,6 +19,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/namesrv"
+	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 )
 
 // complete checks cc, and fills in its defaults.
@@ -27,6 +28,8 @@ func complete(cc rocketmq.ClientConfig) (cluster.Config, error) {
 	zone, zoneMode, badZone := namesrv.Zone(cc)
 	cc.Namespace, cc.NamespaceV2 = string(NamespaceOf(cc)), strings.TrimSpace(cc.NamespaceV2)
 	cc.Zone, cc.ZoneMode = zone, zoneMode
+	badCredentials := useStaticCredentials(&cc)
+	files, badTLS := useTLSFiles(&cc)
 	err := cmp.Or(
 		checkDuration("RequestTimeout", cc.RequestTimeout, time.Hour),
 		checkDuration("PollNameServerInterval", cc.PollNameServerInterval, 24*time.Hour),
@@ -35,12 +38,36 @@ func complete(cc rocketmq.ClientConfig) (cluster.Config, error) {
 		checkLabel("ClientID", cc.ClientID),
 		checkLabel("NamespaceV2", cc.NamespaceV2),
 		checkLabel("Zone", cc.Zone),
+		badCredentials,
 		cluster.CheckCredentials(cc.Credentials),
+		badTLS,
 		names.Namespace(cc.Namespace).Check(),
 		badZone,
 		noSource,
 	)
-	return cluster.Config{ClientConfig: withDefaults(cc), Source: source}, err
+	return cluster.Config{ClientConfig: withDefaults(cc), Source: source, TLSContents: files}, err
+}
+
+// useStaticCredentials moves StaticCredentials to Credentials, which is all that the client reads.
+func useStaticCredentials(cc *rocketmq.ClientConfig) error {
+	keys := cc.StaticCredentials
+	if strings.TrimSpace(keys.AccessKey+keys.SecretKey+keys.SecurityToken) == "" {
+		return nil
+	}
+	if cc.Credentials != nil {
+		return invalid.Field("Credentials", "set either it or StaticCredentials")
+	}
+	cc.Credentials, cc.StaticCredentials = keys, rocketmq.Credentials{}
+	return nil
+}
+
+// useTLSFiles does the same for TLSFiles and TLS.
+func useTLSFiles(cc *rocketmq.ClientConfig) (tlsfiles.Contents, error) {
+	files, err := tlsfiles.Read(cc.TLSFiles, cc.TLS)
+	if cc.TLSFiles = (rocketmq.TLSFiles{}); err == nil && cc.TLS == nil {
+		cc.TLS, err = files.Client()
+	}
+	return files, err
 }
 
 // NamespaceOf returns the namespace that a client with cc uses.

@@ -3,12 +3,14 @@
 package sqldb
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/enum"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 )
 
@@ -22,10 +24,24 @@ const (
 	SQLite
 )
 
-var dialects = map[string]Dialect{
-	"postgresql": PostgreSQL, "postgres": PostgreSQL, "pgx": PostgreSQL,
-	"mysql": MySQL, "mariadb": MySQL,
-	"sqlite": SQLite, "sqlite3": SQLite,
+var dialects = enum.NewSet("Dialect",
+	enum.Of(PostgreSQL, "PostgreSQL", "postgres", "pgx"),
+	enum.Of(MySQL, "MySQL", "MariaDB"),
+	enum.Of(SQLite, "SQLite", "sqlite3"),
+)
+
+// ParseDialect stores the constant of a public Dialect type that text names. Those are our names in lower case.
+func ParseDialect[T ~string](into *T, text []byte) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		*into = "" // NewTable refuses it, if the config is ever used
+		return nil
+	}
+	var d Dialect
+	if err := dialects.Parse(&d, text); err != nil {
+		return err
+	}
+	*into = T(strings.ToLower(enum.Name(dialects, d)))
+	return nil
 }
 
 // words spells each {word} of a statement, by Dialect.
@@ -63,9 +79,12 @@ var (
 
 // NewTable checks a user's Dialect and Table settings.
 func NewTable(dialect, name, defaultName string) (Table, error) {
-	d, ok := dialects[strings.ToLower(strings.TrimSpace(dialect))]
-	if !ok {
-		return Table{}, invalid.Field("Dialect", fmt.Sprintf("%.40q is not PostgreSQL, MySQL or SQLite", dialect))
+	var d Dialect
+	if err := cmp.Or(
+		invalid.Unless(strings.TrimSpace(dialect) != "", "Dialect", "it must be PostgreSQL, MySQL or SQLite"),
+		dialects.Parse(&d, []byte(dialect)),
+	); err != nil {
+		return Table{}, err
 	}
 	name = cmp.Or(strings.ToLower(strings.TrimSpace(name)), defaultName)
 	if !tableName.MatchString(name) {

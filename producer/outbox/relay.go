@@ -45,11 +45,11 @@ type RelayConfig struct {
 	LeaseTime time.Duration
 
 	// OnPark is called for each message that this relay parks. The relay waits for it.
-	OnPark func(Failed)
+	OnPark func(Failed) `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// Logger is told of failed sends, parked messages and database errors.
 	// Default: logrus's standard logger.
-	Logger *slog.Logger
+	Logger *slog.Logger `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 }
 
 func (c *RelayConfig) complete() error {
@@ -63,11 +63,13 @@ func (c *RelayConfig) complete() error {
 	c.Logger = session.LoggerOrDefault(c.Logger)
 	return cmp.Or(
 		invalid.Outside("BatchSize", c.BatchSize, 10_000),
-		invalid.Negative("PollInterval", c.PollInterval),
+		invalid.Duration("PollInterval", c.PollInterval),
 		invalid.Negative("MaxBackoff", c.MaxBackoff),
 		invalid.Unless(c.MinBackoff >= 0 && c.MinBackoff <= c.MaxBackoff, "MinBackoff", "it must be between 0 and MaxBackoff"),
+		invalid.Duration("MaxBackoff", c.MaxBackoff),
+		invalid.Duration("MinBackoff", c.MinBackoff),
 		invalid.Negative("MaxRefusals", c.MaxRefusals),
-		invalid.Negative("MissingTopicPatience", c.MissingTopicPatience),
+		invalid.Duration("MissingTopicPatience", c.MissingTopicPatience),
 		invalid.Unless(c.LeaseTime >= 100*time.Millisecond, "LeaseTime", "it must be 0, or 100 ms or more"),
 	)
 }

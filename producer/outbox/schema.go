@@ -17,6 +17,9 @@ const (
 	SQLite     Dialect = "sqlite"
 )
 
+// UnmarshalText takes the name of a constant or of a driver, in any letter case.
+func (d *Dialect) UnmarshalText(text []byte) error { return sqldb.ParseDialect(d, text) }
+
 // SchemaVersion is the version of the tables that this package reads and writes.
 const SchemaVersion = 1
 

@@ -85,7 +85,7 @@ func TestManyOrderedFailuresNeverJamFlowControl(t *testing.T) {
 	onRig(t, 1, func(_ *testing.T, r *rig) {
 		sent := r.send(300)
 		y, config := r.newTray(), r.ordered(consumer.OrderByKey)
-		config.PullThresholdForQueue, config.SuspendCurrentQueueTime = 10, time.Microsecond
+		config.PullThresholdForQueue, config.SuspendCurrentQueueTime = 10, time.Millisecond
 		config.Logger = quietLog
 		r.start(config, func(ctx context.Context, d *rocketmq.Delivery) error {
 			if d.ReconsumeTimes < 4 {

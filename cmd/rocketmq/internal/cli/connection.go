@@ -3,7 +3,7 @@ package cli
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
+	"errors"
 	"log/slog"
 	"os"
 	"strconv"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 )
 
 // connection is the flags that say how to reach the cluster.
@@ -79,29 +80,23 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 	if err != nil {
 		return nil, usagef("%s is neither true nor false", variable("tls"))
 	}
-	authorities, certificate, key := c.setting("tls-ca"), c.setting("tls-cert"), c.setting("tls-key")
-	if !on && authorities+certificate+key == "" {
-		return nil, nil
+	files := rocketmq.TLSFiles{CAFile: c.setting("tls-ca"), CertFile: c.setting("tls-cert"), KeyFile: c.setting("tls-key")}
+	if on {
+		files.Enabled = &on
 	}
-	config := &tls.Config{}
-	if authorities != "" {
-		pem, err := os.ReadFile(authorities)
-		if err != nil {
-			return nil, usagef("--tls-ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, usagef("--tls-ca: %s has no PEM certificate", authorities)
-		}
+	var config *tls.Config
+	contents, err := tlsfiles.Read(files, nil)
+	if err == nil {
+		config, err = contents.Client()
 	}
-	if certificate+key != "" {
-		pair, err := tls.LoadX509KeyPair(certificate, cmp.Or(key, certificate))
-		if err != nil {
-			return nil, usagef("--tls-cert and --tls-key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
+	if bad, ok := errors.AsType[*rocketmq.InvalidError](err); ok {
+		return nil, usagef("%s", tlsFlags.Replace(bad.Field+": "+bad.Reason))
 	}
-	return config, nil
+	return config, err
 }
+
+// tlsFlags has an error name the flags that the user typed.
+var tlsFlags = strings.NewReplacer("TLSFiles.", "", "CAFile", "--tls-ca", "CertFile", "--tls-cert", "KeyFile", "--tls-key")
 
 func (a *app) admin() (*admin.Admin, error) {
 	cc, err := a.clientConfig()
