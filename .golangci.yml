@@ -211,9 +211,9 @@ linters:
               desc: it reaches brokers through its session
 
         opentelemetry:
-          files: ["${base-path}/otelrocketmq/**", "!$test"]
+          files: ["${base-path}/otelrocketmq/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/rocketmqgo/rocketmq-go$, go.opentelemetry.io/otel]
+          allow: [$gostd, github.com/rocketmqgo/rocketmq-go$, github.com/rocketmqgo/rocketmq-go/otelrocketmq/internal, go.opentelemetry.io/otel]
 
         message-trace:
           files: ["${base-path}/msgtrace/**", "!$test"]
@@ -227,7 +227,7 @@ linters:
             - "${base-path}/remote/**"
             - "${base-path}/internal/**"
             - "${base-path}/broker/**"
-            - "${base-path}/otelrocketmq/**"
+            - "${base-path}/otelrocketmq/*.go"
             - "${base-path}/producer/*.go"
             - "${base-path}/consumer/*.go"
             - "${base-path}/admin/*.go"
@@ -256,6 +256,8 @@ linters:
             - "!${base-path}/internal/test/**"
             - "!$test"
           list-mode: lax
+          allow:
+            - github.com/rocketmqgo/rocketmq-go/otelrocketmq/internal
           deny:
             - pkg: github.com/rocketmqgo/rocketmq-go/broker
               desc: a service must not link the embedded broker

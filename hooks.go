@@ -22,6 +22,10 @@ type Hooks struct {
 	// it returns, if any, gets the error of that request.
 	Settle func(ctx context.Context, info SettleInfo) (done func(error))
 
+	// Observe is called when a producer is made and when a consumer has started, for
+	// gauges. The function that it returns, if any, is called as the client shuts down.
+	Observe func(info ObserveInfo) (stop func())
+
 	// Event is told what an operator should know. Each event is logged too.
 	Event func(Event)
 }
@@ -30,8 +34,9 @@ type Hooks struct {
 type SendInfo struct {
 	Group, Namespace, ClientID string
 
-	// Message is a copy with its ID filled in. The hook may add to its
-	// Properties, which are never nil, and must not keep its Body.
+	// Message is a copy with its ID filled in. The hook may change its Properties, which
+	// are never nil, and must neither keep nor write to its Body. A change to another field
+	// is undone and reported as [EventHookChangeIgnored]: that is a job for producer.Middleware.
 	Message *Message
 
 	Transactional bool
@@ -118,8 +123,11 @@ const (
 	EventTopicsDiffer EventKind = "members subscribe to different topics"
 	// EventDuplicateClientID: another member of the group has this one's client id.
 	EventDuplicateClientID EventKind = "two members share a client id"
-	// EventPanic: a handler, hook or callback panicked. Err has the stack.
+	// EventPanic: a handler, middleware, hook or callback panicked. Err has the stack.
 	EventPanic EventKind = "panic recovered"
+	// EventHookChangeIgnored: a Send hook changed more than a message's Properties.
+	// Err names the field. Each producer reports each field once.
+	EventHookChangeIgnored EventKind = "a send hook's change was ignored"
 	// EventCallbackStuck: send callbacks have been running for over a second,
 	// and hold the room of Count messages among the pending sends.
 	EventCallbackStuck EventKind = "send callbacks are blocked or slow"

@@ -38,13 +38,17 @@ type QueueSnapshot struct {
 	Offset    int64 // the lowest that is not settled; -1 until it is known
 	Committed int64 // as last stored; -1 until then
 	MaxOffset int64 // the end of the queue at the last pull
-	Backlog   int64 // that no member had taken at the last POP
+	Backlog   int64 // that no member had taken when the broker was last asked
 
 	Buffered      int // fetched and not settled
 	BufferedBytes int
 	Running       int   // in a handler, or polled and not settled
 	Skipped       int64 // by SkipBacklog, since this member got the queue
 	LastPull      time.Time
+
+	// OldestAge is the age of the oldest message that Lag counts, or 0. It compares the store time
+	// with this host's clock. A message that is not fetched yet counts from when it was first noticed.
+	OldestAge time.Duration
 }
 
 // Lag is how many messages of the queue were not settled at the last pull.
@@ -53,7 +57,7 @@ func (q QueueSnapshot) Lag() int64 {
 	if q.Queue.ID < 0 {
 		return q.Backlog + int64(q.Buffered)
 	}
-	return max(q.MaxOffset-max(q.Offset, 0), 0)
+	return pull.Status{Offset: q.Offset, MaxOffset: q.MaxOffset}.Lag()
 }
 
 // QueueState says what a queue is doing, or why it stands still.
@@ -84,13 +88,13 @@ func snapshotOf(status consume.Status) Snapshot {
 	for _, q := range status.Queues {
 		s.Queues = append(s.Queues, QueueSnapshot{
 			Queue: q.Queue, State: queueStates[q.State], Err: q.Err, Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset,
-			Buffered: q.Buffered, BufferedBytes: q.Bytes, Running: q.Running, Skipped: q.Skipped, LastPull: q.LastPull,
+			Buffered: q.Buffered, BufferedBytes: q.Bytes, Running: q.Running, Skipped: q.Skipped, LastPull: q.LastPull, OldestAge: q.OldestAge,
 		})
 	}
 	for _, p := range status.Streams {
 		s.Queues = append(s.Queues, QueueSnapshot{
 			Queue: p.Queue, State: streamState(p), Err: p.Err, Offset: -1, Committed: -1, MaxOffset: -1, Backlog: p.Backlog,
-			Buffered: p.Unsettled, BufferedBytes: p.Bytes, Running: p.Running, LastPull: p.LastPop,
+			Buffered: p.Unsettled, BufferedBytes: p.Bytes, Running: p.Running, LastPull: p.LastPop, OldestAge: p.OldestAge,
 		})
 	}
 	slices.SortFunc(s.Queues, func(a, b QueueSnapshot) int { return a.Queue.Compare(b.Queue) })

@@ -13,13 +13,11 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/otelrocketmq/internal/schema"
 )
-
-const system = "rocketmq"
 
 // Attribute names from the semantic conventions. Importing their Go package would raise our users' minimum version of otel.
 const (
-	systemKey        attribute.Key = "messaging.system"
 	operationNameKey attribute.Key = "messaging.operation.name"
 	operationTypeKey attribute.Key = "messaging.operation.type"
 	destinationKey   attribute.Key = "messaging.destination.name"
@@ -50,6 +48,7 @@ const (
 	attemptsKey       attribute.Key = "rocketmq.send.attempts"
 	outcomeKey        attribute.Key = "rocketmq.send.outcome"
 	checkedKey        attribute.Key = "rocketmq.transaction.checked"
+	producerGroupKey  attribute.Key = "rocketmq.producer.group.name"
 	eventKey          attribute.Key = "rocketmq.event.kind"
 	eventGroupKey     attribute.Key = "rocketmq.event.group"
 )
@@ -58,7 +57,7 @@ type attributes []attribute.KeyValue
 
 // operation returns the attributes that an operation's span and metrics share.
 func operation(name, kind, namespace, topic string) attributes {
-	attrs := append(make(attributes, 0, 16), systemKey.String(system), operationNameKey.String(name), operationTypeKey.String(kind))
+	attrs := append(make(attributes, 0, 16), schema.System(), operationNameKey.String(name), operationTypeKey.String(kind))
 	return attrs.text(namespaceKey, namespace).text(destinationKey, topic)
 }
 

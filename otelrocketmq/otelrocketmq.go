@@ -15,12 +15,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/otelrocketmq/internal/schema"
 )
 
-const (
-	scope     = "github.com/rocketmqgo/rocketmq-go/otelrocketmq"
-	schemaURL = "https://opentelemetry.io/schemas/1.45.0"
-)
+const scope = "github.com/rocketmqgo/rocketmq-go/otelrocketmq"
 
 // Config says where telemetry goes. A nil field means the global one of package otel.
 type Config struct {
@@ -53,7 +51,7 @@ func Hooks(config Config) (rocketmq.Hooks, error) {
 	}
 
 	var errs []error
-	meter := config.MeterProvider.Meter(scope, metric.WithSchemaURL(schemaURL))
+	meter := config.MeterProvider.Meter(scope, metric.WithSchemaURL(schema.URL))
 	counter := func(name, unit, description string) metric.Int64Counter {
 		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
 		errs = append(errs, err)
@@ -66,7 +64,7 @@ func Hooks(config Config) (rocketmq.Hooks, error) {
 		return h
 	}
 	in := &instruments{
-		tracer:     config.TracerProvider.Tracer(scope, trace.WithSchemaURL(schemaURL)),
+		tracer:     config.TracerProvider.Tracer(scope, trace.WithSchemaURL(schema.URL)),
 		propagator: config.Propagator,
 
 		operationDuration: seconds("messaging.client.operation.duration", "Time taken by a send, a receive, a verdict or a recall."),
@@ -77,14 +75,15 @@ func Hooks(config Config) (rocketmq.Hooks, error) {
 		redelivered:       counter("rocketmq.client.redelivered.messages", "{message}", "Deliveries of a message that had failed before."),
 		events:            counter("rocketmq.client.events", "{event}", "Background events, such as a dead-lettered message."),
 	}
-	if err := errors.Join(errs...); err != nil {
+	gauges, err := newGauges(meter)
+	if err := errors.Join(append(errs, err)...); err != nil {
 		return rocketmq.Hooks{}, err
 	}
-	return rocketmq.Hooks{Send: in.send, Consume: in.consume, Settle: in.settle, Event: in.event}, nil
+	return rocketmq.Hooks{Send: in.send, Consume: in.consume, Settle: in.settle, Observe: gauges.observe, Event: in.event}, nil
 }
 
 func (in *instruments) event(event rocketmq.Event) {
-	attrs := attributes{systemKey.String(system)}.
+	attrs := attributes{schema.System()}.
 		text(eventKey, string(event.Kind)).text(eventGroupKey, event.Group).text(destinationKey, event.Queue.Topic)
 	in.events.Add(context.Background(), 1, metric.WithAttributes(attrs...))
 }

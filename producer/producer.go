@@ -53,6 +53,7 @@ func New(config Config) (*Producer, error) {
 	for _, topic := range p.transactions.topics {
 		p.session.Watch(topic)
 	}
+	p.session.Observe(p.sender.Load)
 	return p, nil
 }
 
@@ -150,6 +151,22 @@ func (p *Producer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, 
 // It is an error for a topic in [Config.KeyLayouts].
 func (p *Producer) AcceptLayout(ctx context.Context, topic string) error {
 	return p.sender.AcceptLayout(ctx, topic)
+}
+
+// Ready returns nil if the producer could send now. It is made for readiness probes:
+// all callers share one small request a second for each topic, and it waits at most
+// for RequestTimeout or 5 s. It works before the first send.
+//
+// Each of the given topics must have a writable master that answers. With no topics, one master
+// of the topics in use will do, or before the first send any master. So a producer stays ready
+// without one broker of several, and without its name servers once it has its routes.
+func (p *Producer) Ready(ctx context.Context, topics ...string) error {
+	return p.sender.Ready(ctx, topics)
+}
+
+// Snapshot returns the producer's state, without any request.
+func (p *Producer) Snapshot() Snapshot {
+	return snapshotOf(p.session.Config.ClientID, p.sender.Status())
 }
 
 // Flush waits until every send that was accepted before the call has ended and

@@ -114,8 +114,10 @@ func (c *Consumer) Start(ctx context.Context) error {
 	c.mu.Unlock()
 	if err != nil {
 		in.close()
+		return err
 	}
-	return err
+	in.session.Observe(c.load)
+	return nil
 }
 
 // excludeStart waits for a Start that is under way. The caller must then receive from c.starting.

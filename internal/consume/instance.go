@@ -25,6 +25,7 @@ type instance struct {
 	shutdown  *shutdown
 	began     time.Time
 	session   *session.Session
+	readiness *session.Readiness
 	observers *dispatch.Observers
 	member    *group.Member
 	positions *offsets.Positions
@@ -49,7 +50,7 @@ func newInstance(c *Consumer) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.session, in.observers = s, NewObservers(s, &config.Member)
+	in.session, in.readiness, in.observers = s, session.NewReadiness(s), NewObservers(s, &config.Member)
 
 	if in.pool != nil {
 		in.pool.Observe(in.observers)

@@ -33,6 +33,8 @@ type dispatcher struct {
 	holds   *flushGroup  // of calls to Sender.Hold
 	timer   *time.Timer
 	timerAt time.Time // zero if the timer is not set
+
+	pending, pendingBytes int // accepted and not finished
 }
 
 // job is a queue to make a request from, or else callbacks to run.
@@ -94,6 +96,7 @@ func (d *dispatcher) accept(now time.Time, msgs ...*message) (ok bool) {
 		}
 		q := queueOf(m)
 		m.flush = d.flush.join()
+		d.pending, d.pendingBytes = d.pending+1, d.pendingBytes+len(m.data)
 		q.push(m)
 		if !q.scheduled {
 			d.dispatch(q, now)

@@ -138,6 +138,7 @@ func (d *dispatcher) fail(m *message, err error) {
 // finish hands m, which is in no list, to whoever waits for it. The caller must not touch it again.
 func (d *dispatcher) finish(m *message, err error) {
 	m.queue, m.err = nil, err
+	d.pending, d.pendingBytes = d.pending-1, d.pendingBytes-len(m.data)
 	if !m.awaited {
 		d.due.pushBack(m)
 		return

@@ -162,6 +162,7 @@ func (s *Sender) await(ctx context.Context, msgs ...*message) (rocketmq.SendResu
 		if m.abandoned {
 			result := rocketmq.SendResult{MsgID: m.id}
 			err := &rocketmq.SendError{Outcome: rocketmq.OutcomeUnknown, Topic: m.topicName, MsgID: m.id, Err: ctx.Err()}
+			s.failures.add(err)
 			s.hooks.notify(m.observers, result, err)
 			return result, err
 		}
@@ -175,6 +176,9 @@ func (s *Sender) await(ctx context.Context, msgs ...*message) (rocketmq.SendResu
 func (s *Sender) report(m *message) (rocketmq.SendResult, error) {
 	result, err, observers := m.result(), m.failure(), m.observers
 	s.encoder.pool.put(m)
+	if err != nil {
+		s.failures.add(err)
+	}
 	s.hooks.notify(observers, result, err)
 	return result, err
 }

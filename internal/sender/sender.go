@@ -68,6 +68,8 @@ type Sender struct {
 	budget     *budget
 	dispatcher *dispatcher
 	callbacks  *callbacks
+	readiness  *session.Readiness
+	failures   failureLog
 
 	stopOnce sync.Once
 	stopped  chan struct{}
@@ -88,6 +90,7 @@ func New(cc rocketmq.ClientConfig, config Config) (*Sender, error) {
 	}
 	s.hooks = newHooks(s.Session, &s.config)
 	s.encoder = newEncoder(&s.config, Rules{Namespace: s.Session.Namespace, MaxMessageSize: config.MaxMessageSize}, s.IDs, s.hooks)
+	s.readiness = session.NewReadiness(s.Session)
 	s.budget = newBudget(&s.config)
 	s.callbacks = newCallbacks(s.Session, s.report)
 	s.dispatcher = newDispatcher(s.Session, &s.config, s.callbacks.run)

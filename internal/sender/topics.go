@@ -115,6 +115,14 @@ func (ts *topics) get(ctx context.Context, name string) (*topic, error) {
 	return t, nil
 }
 
+// inUse returns the topics that have not been retired.
+func (ts *topics) inUse() (all []*topic) {
+	for _, t := range ts.byName.Range {
+		all = append(all, t.(*topic))
+	}
+	return all
+}
+
 // awaitRoute repeats lookUp for as long as a send may take, unless the failure is permanent.
 func (ts *topics) awaitRoute(ctx context.Context, name string) (map[string]int, error) {
 	ctx, cancel := context.WithTimeout(ctx, ts.config.Timeout)

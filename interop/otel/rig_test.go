@@ -139,7 +139,7 @@ func (r *rig) expect(span sdktrace.ReadOnlySpan, kind trace.SpanKind, parent tra
 	}) {
 		r.t.Errorf("%s has the wrong links: %v", span.Name(), span.Links())
 	}
-	for _, pair := range append(wanted, "messaging.system=rocketmq", "rocketmq.namespace=shop", "messaging.destination.name="+r.topic) {
+	for _, pair := range append(wanted, "messaging.system.name=rocketmq", "rocketmq.namespace=shop", "messaging.destination.name="+r.topic) {
 		if !has(span.Attributes(), pair) {
 			set := attribute.NewSet(span.Attributes()...)
 			r.t.Errorf("%s lacks %s: %s", span.Name(), pair, set.Encoded(attribute.DefaultEncoder()))

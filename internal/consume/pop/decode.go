@@ -54,7 +54,7 @@ func (s *stream) decode(c *claim, reply *popped) []message {
 			s.markers.Note(s.queueOf(h), h.Offset, time.UnixMilli(r.StoreTimestamp))
 		}
 		data = data[size:]
-		messages = append(messages, message{stream: s, lease: reply.lease, handler: c.subscription.Handler})
+		messages = append(messages, message{stream: s, lease: reply.lease, stored: r.StoreTimestamp, handler: c.subscription.Handler})
 		m := &messages[i]
 		m.lease.handle = h
 		if m.fragile = len(r.Properties) > maxRetriedProperties; full && !m.fragile {

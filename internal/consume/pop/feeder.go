@@ -138,6 +138,17 @@ func (f *feeder) describeLocked(s *stream, status *Status) {
 	for _, c := range f.running {
 		if c.messages[0].stream == s {
 			status.Running += len(c.messages)
+			noteAges(status, c.messages)
 		}
+	}
+	if s.source != nil {
+		noteAges(status, s.source.waiting)
+	}
+}
+
+func noteAges(status *Status, messages []*message) {
+	for _, m := range messages {
+		status.noteAge(time.UnixMilli(m.stored))
+		status.noteAge(m.arrived) // for a broker whose clock is ahead of ours
 	}
 }

@@ -25,6 +25,7 @@ type message struct {
 	stream   *stream
 	lease    lease
 	id       string
+	stored   int64 // the store time in milliseconds
 	handler  *dispatch.Handler
 	delivery *rocketmq.Delivery
 	size     int

@@ -189,6 +189,7 @@ func (r *Receiver) describeLocked(s *stream, status *Status) {
 	for _, m := range r.received {
 		if m.stream == s && now.Before(m.lease.ends) {
 			status.Running++
+			status.noteAge(m.original.StoreTime)
 		}
 	}
 	status.Unsettled, status.Full = status.Unsettled+status.Running, false

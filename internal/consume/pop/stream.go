@@ -54,6 +54,7 @@ type stream struct {
 
 	extraPops, crowdedFor int
 	backlog               int64
+	backlogSince          time.Time // about when its oldest message was stored; zero if there is none
 	lastPop               time.Time
 }
 
@@ -74,7 +75,10 @@ func (s *stream) stopLocked() {
 
 func (s *stream) run() {
 	s.repeat("preparing to pop", func() error { return s.streams.env.Positions.BeginPop(s.ctx, s.queue.Topic, s.queue.Broker) })
-	s.streams.update(func() { s.opened = true })
+	s.streams.update(func() {
+		s.opened = true
+		s.streams.goLocked(s.watchBacklog)
+	})
 
 	// A notification can promise what no POP then finds: messages that the filter skips, or that the broker holds back.
 	fruitless := backoff.Backoff{Min: time.Millisecond, Max: 250 * time.Millisecond}
@@ -182,7 +186,8 @@ func (s *stream) pop() (got int, backlog int64, err error) {
 	ss.update(func() {
 		ss.room.releaseLocked(c)
 		if err == nil {
-			s.err, s.backlog, s.lastPop = nil, reply.backlog, time.Now()
+			s.err = nil
+			s.noteBacklogLocked(reply.backlog, messages)
 		}
 		ss.taker.addLocked(c, s.sortLocked(messages))
 		if len(messages) == ss.config.PopBatch {

@@ -212,9 +212,10 @@ type Status struct {
 
 	Opened, Paused, Stopped, Full bool
 
-	Backlog                   int64 // at the broker, after the last POP
+	Backlog                   int64 // at the broker, when it was last asked
 	Unsettled, Bytes, Running int
 	LastPop                   time.Time
+	OldestAge                 time.Duration // of the backlog and the unsettled messages
 }
 
 // Status returns that of each stream, sorted.
@@ -227,6 +228,7 @@ func (ss *Streams) Status() []Status {
 			Queue: s.queue, Err: s.err, Opened: s.opened, Paused: s.paused, Stopped: s.stopped, Full: s.inLine > 0 && s.requested == 0,
 			Backlog: s.backlog, Unsettled: s.unsettled, Bytes: s.bytes, LastPop: s.lastPop,
 		}
+		status.noteAge(s.backlogSince)
 		ss.taker.describeLocked(s, &status)
 		all = append(all, status)
 	}

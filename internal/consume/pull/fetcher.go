@@ -271,6 +271,7 @@ func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, aske
 		s.stats.pulled(now, len(got.entries), now.Sub(asked))
 		s.position.advance(pulled, got.last, next, now)
 		s.window.next, s.flow.minOffset, s.flow.maxOffset, s.fetchErr = next, pulled.MinOffset, pulled.MaxOffset, nil
+		s.flow.noteUnfetched(next, got.entries, now)
 		s.flow.filling = f.behind && len(got.entries) > 0 // no batch waits through a backlog that the filter leaves out
 		if s.window.commitOffset() != s.position.committed {
 			s.commitSoon()
@@ -294,6 +295,7 @@ func (f *fetcher) probe(ctx context.Context) error {
 	s := f.source
 	s.update(func() {
 		s.flow.minOffset, s.flow.maxOffset, s.stats.lastPull, s.fetchErr = pulled.MinOffset, pulled.MaxOffset, time.Now(), nil
+		s.flow.noteUnfetched(s.window.next, nil, s.stats.lastPull)
 	})
 	return f.verifier.afterPull(ctx, pulled)
 }

@@ -24,6 +24,9 @@ type flow struct {
 
 	minOffset, maxOffset int64 // of the queue, at the last pull
 
+	// unfetchedSince is about when the first message past the window was stored. It is zero if there is none.
+	unfetchedSince time.Time
+
 	filling bool   // a pull for messages that are known to exist is under way
 	full    bool   // by the queue's own limits
 	crowded bool   // by the other queues
@@ -38,6 +41,19 @@ type flow struct {
 func (f *flow) interrupt() {
 	if f.cancelFetch != nil {
 		f.cancelFetch()
+	}
+}
+
+// noteUnfetched follows a pull that brought those entries, and after which fetching goes on at next.
+// A message that waits behind them is about as old as the last of them.
+func (f *flow) noteUnfetched(next int64, entries []entry, now time.Time) {
+	switch {
+	case next >= f.maxOffset:
+		f.unfetchedSince = time.Time{}
+	case len(entries) > 0:
+		f.unfetchedSince = time.UnixMilli(entries[len(entries)-1].stored)
+	case f.unfetchedSince.IsZero():
+		f.unfetchedSince = now
 	}
 }
 
@@ -185,6 +201,9 @@ func (s *source) evictLocked() {
 		if e.state == suspended && e.since.After(f.resumeAt) {
 			f.resumeAt = e.since
 		}
+	}
+	if e := w.oldest(); e != nil {
+		f.unfetchedSince = time.UnixMilli(e.stored)
 	}
 	s.replaceWindowLocked(newWindow(s.config.Order, w.commitOffset()))
 }

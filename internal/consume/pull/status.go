@@ -37,10 +37,14 @@ type Status struct {
 	Buffered, Bytes, Running int
 	Skipped                  int64
 	Tally                    Tally
+	OldestAge                time.Duration // of the first message that is not settled
 
 	Locked                          bool
 	LastLock, LastPull, LastConsume time.Time
 }
+
+// Lag is how many messages were not settled at the last pull.
+func (s Status) Lag() int64 { return max(s.MaxOffset-max(s.Offset, 0), 0) }
 
 func (s *source) status() Status {
 	s.mu.Lock()
@@ -52,9 +56,21 @@ func (s *source) status() Status {
 	}
 	if w := s.window; w != nil {
 		status.Offset, status.LastBuffered, status.Buffered, status.Running = w.commitOffset(), w.lastAdded, w.unsettled(), w.count[running]
+		status.OldestAge = s.oldestAgeLocked()
 	}
 	status.State, status.Err = s.stateLocked()
 	return status
+}
+
+func (s *source) oldestAgeLocked() time.Duration {
+	if e := s.window.oldest(); e != nil {
+		// The second is for a broker whose clock is ahead of ours.
+		return max(time.Since(time.UnixMilli(e.stored)), time.Since(e.since), 0)
+	}
+	if s.window.next >= s.flow.maxOffset || s.flow.unfetchedSince.IsZero() {
+		return 0
+	}
+	return max(time.Since(s.flow.unfetchedSince), 0)
 }
 
 func (s *source) stateLocked() (State, error) {
