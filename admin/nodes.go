@@ -21,6 +21,10 @@ import (
 // requestsAtOnce is how many requests one call has in flight to a node.
 const requestsAtOnce = 16
 
+// ErrIncomplete is the cause, in a [*NodesError], for a node that answered and yet
+// left something out of a listing. The error says what, and also matches [ErrPartial].
+var ErrIncomplete = errors.New("rocketmq: not everything is listed")
+
 // Result is one node's part in a call.
 type Result struct {
 	Node string // such as "broker-a", "broker-a slave 1" or "name server"
@@ -146,6 +150,7 @@ type round struct {
 	order   nodes
 	results map[node]error
 	remarks map[node]string
+	gaps    []Result // what nodes have left out of a listing
 }
 
 // each runs task for all the nodes at once.
@@ -188,6 +193,29 @@ func (r *round) remark(n node, text string) {
 	})
 }
 
+// leaveOut records that a listing lacks something of a node. Unlike a failure, that does not stop its other requests.
+func (r *round) leaveOut(n node, what string) {
+	gap := Result{Node: n.String(), Addr: n.addr, Err: fmt.Errorf("%w: %s", ErrIncomplete, what)}
+	r.collect(func() {
+		if !slices.ContainsFunc(r.gaps, func(known Result) bool { return compareResults(known, gap) == 0 }) {
+			r.gaps = append(r.gaps, gap)
+		}
+	})
+}
+
+func compareResults(x, y Result) int {
+	return cmp.Or(cmp.Compare(x.Node, y.Node), cmp.Compare(x.Err.Error(), y.Err.Error()))
+}
+
+// noteSlaves records that the slaves which answered in their masters' place may be behind.
+func (r *round) noteSlaves(readers nodes) {
+	for _, n := range readers {
+		if n.id != remote.MasterID && r.note(n, nil) == nil {
+			r.leaveOut(n, "its master is away, and may have newer messages")
+		}
+	}
+}
+
 func (r *round) collect(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -202,8 +230,8 @@ func (r *round) outcome() (results []Result, err error) {
 			failed = append(failed, result)
 		}
 	}
-	if len(failed) > 0 {
-		err = &NodesError{Failed: failed, Partial: len(failed) < len(results)}
+	if len(failed)+len(r.gaps) > 0 {
+		err = &NodesError{Failed: append(failed, slices.SortedFunc(slices.Values(r.gaps), compareResults)...), Partial: len(failed) < len(results)}
 	}
 	return results, err
 }

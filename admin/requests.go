@@ -29,6 +29,14 @@ func (a *brokerClient) ask(ctx context.Context, n node, code int, header, reply 
 
 func isCode(err error, code int) bool { return session.CodeOf(err) == code }
 
+// unlessRefused drops an error that is a broker's answer, for a request that a call can do without.
+func unlessRefused(err error) error {
+	if session.CodeOf(err) >= 0 {
+		return nil
+	}
+	return err
+}
+
 func (a *brokerClient) topicConfigs(ctx context.Context, n node) (map[string]remote.TopicConfig, error) {
 	var all remote.TopicConfigs
 	err := a.ask(ctx, n, remote.GetAllTopicConfig, nil, &all)
@@ -50,16 +58,6 @@ func (a *brokerClient) brokerSettings(ctx context.Context, n node) (map[string]s
 		settings[key] = value
 	}
 	return settings, err
-}
-
-func (a *brokerClient) extents(ctx context.Context, n node, topic string) ([]QueueExtent, error) {
-	var stats remote.TopicStats
-	err := a.ask(ctx, n, remote.GetTopicStats, remote.TopicHeader{Topic: a.namespace.Wrap(topic)}, &stats)
-	var queues []QueueExtent
-	for q, s := range stats.Queues {
-		queues = append(queues, QueueExtent{Queue: a.queue(q), MinOffset: s.MinOffset, MaxOffset: s.MaxOffset, LastStored: knownTime(s.LastUpdate)})
-	}
-	return queues, err
 }
 
 // groupsOf returns the groups that subscribe to a topic on a node, or have offsets on it.

@@ -41,6 +41,14 @@ func queuesLedBy(r *route.Route, broker string) []rocketmq.Queue {
 	return slices.DeleteFunc(slices.Clone(r.Subscribe), func(q rocketmq.Queue) bool { return r.Leader(q) != broker })
 }
 
+// noteUnledQueues records the logical queues whose broker is not in the route. An ordinary topic's route just lacks such queues.
+func noteUnledQueues(r *round, layout *route.Route) {
+	unled := slices.DeleteFunc(slices.Clone(layout.Subscribe), func(q rocketmq.Queue) bool { return !route.IsLogical(layout.Physical(q)) })
+	if len(unled) > 0 {
+		r.leaveOut(node{broker: "name server"}, fmt.Sprintf("no registered broker leads %d of the %d queues of %q", len(unled), len(layout.Subscribe), layout.Topic))
+	}
+}
+
 // extents takes those of a broker's own queues, and returns those of the logical queues that it leads.
 func (t staticTopic) extents(ctx context.Context, broker string, physical []QueueExtent) ([]QueueExtent, error) {
 	var logical []QueueExtent
@@ -93,6 +101,9 @@ func useLogicalQueues(ctx context.Context, s *session.Session, r *round, masters
 		topics = append(topics, g.Topics...)
 	}
 	static := findStatic(ctx, s, sortedSet(topics))
+	for _, t := range static {
+		noteUnledQueues(r, t.route)
+	}
 	for _, g := range groups {
 		for _, topic := range g.Topics {
 			t, isStatic := static[topic]

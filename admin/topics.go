@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -32,14 +31,6 @@ type Placement struct {
 	WriteQueues int    `json:"writeQueues"`
 	Readable    bool   `json:"readable"`
 	Writable    bool   `json:"writable"`
-}
-
-// QueueExtent is what a queue holds.
-type QueueExtent struct {
-	Queue      rocketmq.Queue `json:"queue"`
-	MinOffset  int64          `json:"minOffset"`
-	MaxOffset  int64          `json:"maxOffset"` // of the next message to come
-	LastStored time.Time      `json:"lastStored,omitzero"`
 }
 
 // topicAdmin lists, describes, creates and deletes topics.
@@ -116,17 +107,29 @@ func (t *Topic) place(master node, readQueues, writeQueues, perm int) {
 	})
 }
 
+// shareOf returns the zero Placement for a broker that does not have t.
+func (t *Topic) shareOf(broker string) Placement {
+	if i := slices.IndexFunc(t.Route, func(p Placement) bool { return p.Broker == broker }); i >= 0 {
+		return t.Route[i]
+	}
+	return Placement{}
+}
+
 // describeTopics completes topics that have their Route.
 func (a *topicAdmin) describeTopics(ctx context.Context, r *round, all nodes, topics map[string]*Topic) []Topic {
 	sorted := sortedKeys(topics)
 	static := findStatic(ctx, a.session, sorted)
+	for _, t := range static {
+		noteUnledQueues(r, t.route)
+	}
 	r.each(all.masters(), func(n node) error {
 		return forAll(ctx, sorted, func(ctx context.Context, name string) error {
 			t := topics[name]
-			if !slices.ContainsFunc(t.Route, func(p Placement) bool { return p.Broker == n.broker }) {
+			share := t.shareOf(n.broker)
+			if share.Broker == "" {
 				return nil
 			}
-			queues, err := a.extents(ctx, n, name)
+			queues, err := a.brokerExtents(ctx, n, name, share.ReadQueues)
 			if isCode(err, remote.TopicNotExist) { // deleted meanwhile
 				return nil
 			} else if err != nil {
@@ -137,9 +140,12 @@ func (a *topicAdmin) describeTopics(ctx context.Context, r *round, all nodes, to
 				held += q.MaxOffset - q.MinOffset
 			}
 			if topic, isStatic := static[name]; isStatic {
-				if queues, err = topic.extents(ctx, n.broker, queues); err != nil {
-					return err
-				}
+				queues, err = topic.extents(ctx, n.broker, queues)
+			} else if share.ReadQueues > share.WriteQueues {
+				err = a.addLastStored(ctx, n, queues)
+			}
+			if err != nil {
+				return err
 			}
 			groups, err := a.groupsOf(ctx, n, name)
 			r.collect(func() {

@@ -62,3 +62,20 @@ func DecodeBatch(data []byte) ([]BatchEntry, error) {
 	}
 	return entries, nil
 }
+
+// IsBatch reports whether r holds a whole batch, as the records of a BatchCQ topic may.
+func (r *Record) IsBatch() bool { return r.SysFlag&SysInnerBatch == SysInnerBatch }
+
+// Unbatch returns the messages of a record that [Record.IsBatch]. Each has a queue offset
+// of its own, and they share the commit-log offset and the memory of r.
+func (r *Record) Unbatch() ([]Record, error) {
+	entries, err := DecodeBatch(r.Body)
+	messages := make([]Record, len(entries))
+	for i, entry := range entries {
+		m := *r
+		m.QueueOffset += int64(i)
+		m.Flag, m.Body, m.Properties = entry.Flag, entry.Body, r.Properties+"\x02"+entry.Properties
+		messages[i] = m
+	}
+	return messages, err
+}

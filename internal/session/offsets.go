@@ -28,7 +28,7 @@ func (qs *Queues) MinOffset(ctx context.Context, group string, q rocketmq.Queue)
 // MaxOffset if there is none. Before RocketMQ 5.2, and on a static topic, it reads the queue as group.
 func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
 	if route.IsLogical(q) {
-		return qs.bisect(ctx, group, q, t)
+		return qs.Bisect(ctx, group, q, t)
 	}
 	exact, err := qs.caller.AtLeast(ctx, q.Broker, remote.Version520)
 	if err != nil {
@@ -36,14 +36,18 @@ func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 	}
 	header := remote.SearchOffsetHeader{Topic: qs.handle.namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, Timestamp: t.UnixMilli()}
 	if exact {
-		return qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
+		offset, err := qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
+		if err == nil && offset < 0 { // a BatchCQ queue that is empty, or whose first message is later
+			return qs.Bisect(ctx, group, q, t)
+		}
+		return offset, err
 	}
 
 	// RocketMQ 4 and 5.1.0 return the nearest message, and any one of those that share a
 	// millisecond. So aim just before t and read on from there.
 	header.Timestamp--
 	offset, err := qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
-	for err == nil {
+	for offset = max(offset, 0); err == nil; {
 		var pulled PullResponse
 		if pulled, err = qs.Pull(ctx, PullRequest{Group: group, Queue: q, Offset: offset, MaxMessages: 32}); err != nil {
 			break
@@ -62,8 +66,8 @@ func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 	return 0, err
 }
 
-// bisect is OffsetAt by pulls. A broker's own search goes wrong once a logical queue has moved.
-func (qs *Queues) bisect(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
+// Bisect is OffsetAt by pulls. A broker's own search goes wrong once a logical queue has moved.
+func (qs *Queues) Bisect(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
 	low, err := qs.MinOffset(ctx, group, q)
 	if err != nil {
 		return 0, err

@@ -79,21 +79,18 @@ func (u *unpacker) messages() iter.Seq[unpacked] {
 			}
 			data = data[size:]
 			r.QueueOffset += u.pulled.OffsetDelta
-			if err != nil || r.SysFlag&remote.SysInnerBatch != remote.SysInnerBatch {
+			if err != nil || !r.IsBatch() {
 				if !emit(&r, err) {
 					return
 				}
 				continue
 			}
-			inner, err := remote.DecodeBatch(r.Body)
+			inner, err := r.Unbatch()
 			if err != nil && r.QueueOffset >= u.next && !emit(&r, err) { // its place is known, so it need not stop the queue
 				return
 			}
-			for i, message := range inner {
-				part := r
-				part.QueueOffset += int64(i)
-				part.Flag, part.Body, part.Properties = message.Flag, message.Body, r.Properties+"\x02"+message.Properties
-				if part.QueueOffset >= u.next && !emit(&part, nil) {
+			for i := range inner {
+				if inner[i].QueueOffset >= u.next && !emit(&inner[i], nil) {
 					return
 				}
 			}
