@@ -53,6 +53,14 @@ type Admin struct {
 	*resetAdmin
 	*messageAdmin
 	*deadLetterAdmin
+
+	// These make plans, and planAdmin applies them.
+	*drainAdmin
+	*settingsAdmin
+	*topicUpdater
+	*groupUpdater
+	*userAdmin
+	*planAdmin
 }
 
 // runningCalls counts the calls that Shutdown waits for.
@@ -77,6 +85,12 @@ func New(config Config) (*Admin, error) {
 	a.resetAdmin = &resetAdmin{brokerClient: client, groups: a.groupAdmin}
 	a.messageAdmin = &messageAdmin{brokerClient: client, pops: pops, topics: a.topicAdmin}
 	a.deadLetterAdmin = &deadLetterAdmin{brokerClient: client, groups: a.groupAdmin, messages: a.messageAdmin, pops: pops}
+	a.drainAdmin = &drainAdmin{brokerClient: client}
+	a.settingsAdmin = &settingsAdmin{brokerClient: client}
+	a.topicUpdater = &topicUpdater{brokerClient: client}
+	a.groupUpdater = &groupUpdater{brokerClient: client, groups: a.groupAdmin}
+	a.userAdmin = &userAdmin{brokerClient: client}
+	a.planAdmin = &planAdmin{runningCalls: a.calls}
 	return a, nil
 }
 

@@ -30,6 +30,10 @@ type Result struct {
 	Node string // such as "broker-a", "broker-a slave 1" or "name server"
 	Addr string // empty for a master that is not registered
 	Err  error  // nil if it succeeded
+
+	// Existed says that the topic or group to create was there before.
+	Existed bool
+
 	Note string // what it did, if that is not plain from the call: "created", "it exists; nothing changed"
 }
 
@@ -150,6 +154,7 @@ type round struct {
 	order   nodes
 	results map[node]error
 	remarks map[node]string
+	had     nodes    // that had what was to be created
 	gaps    []Result // what nodes have left out of a listing
 }
 
@@ -216,6 +221,12 @@ func (r *round) noteSlaves(readers nodes) {
 	}
 }
 
+// existed notes that a node had what was to be created. A later remark may say more.
+func (r *round) existed(n node) {
+	r.collect(func() { r.had = append(r.had, n) })
+	r.remark(n, "it exists; nothing changed")
+}
+
 func (r *round) collect(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -225,7 +236,7 @@ func (r *round) collect(change func()) {
 func (r *round) outcome() (results []Result, err error) {
 	var failed []Result
 	for _, n := range r.order {
-		result := Result{Node: n.String(), Addr: n.addr, Err: r.results[n], Note: r.remarks[n]}
+		result := Result{Node: n.String(), Addr: n.addr, Err: r.results[n], Existed: slices.Contains(r.had, n), Note: r.remarks[n]}
 		if results = append(results, result); result.Err != nil {
 			failed = append(failed, result)
 		}

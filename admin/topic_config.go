@@ -1,15 +1,25 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// typeAttribute is the topic attribute that holds its type.
-const typeAttribute = "message.type"
+const (
+	typeAttribute = "message.type" // the topic attribute that holds its type
+
+	routePoll     = 50 * time.Millisecond
+	pollsEachTry  = 20
+	routeAttempts = 10
+)
 
 // typeOf returns a topic's type, or "" if it has none.
 func typeOf(config remote.TopicConfig) string {
@@ -58,4 +68,46 @@ func (a *brokerClient) topicConfig(ctx context.Context, n node, topic string) (c
 		return config, false, nil
 	}
 	return config, err == nil, err
+}
+
+// putTopic writes a topic's settings on one master, and waits until they are in the
+// route. The broker keeps the topic's attributes, but for its type if kind is not empty.
+func (a *brokerClient) putTopic(ctx context.Context, n node, config remote.TopicConfig, kind string) error {
+	header := remote.CreateTopicHeader{
+		Topic: config.Name, DefaultTopic: names.AutoCreateTopic, ReadQueues: config.ReadQueues, WriteQueues: config.WriteQueues,
+		Perm: config.Perm, FilterType: cmp.Or(config.FilterType, "SINGLE_TAG"), Order: config.Order, SysFlag: config.SysFlag,
+	}
+	if kind != "" {
+		header.Attributes = "+" + typeAttribute + "=" + kind
+	}
+	routed := func(share remote.QueueData) bool {
+		return share.Broker == n.broker && share.ReadQueues == config.ReadQueues && share.WriteQueues == config.WriteQueues &&
+			(share.Perm == config.Perm || a.overridesPermissions(ctx, n))
+	}
+	// The name server can miss a RocketMQ 4 broker's announcement when two
+	// topics are created at once. Repeating the request makes a new one.
+	for range routeAttempts {
+		if err := a.ask(ctx, n, remote.CreateTopic, header, nil); err != nil {
+			return err
+		}
+		for range pollsEachTry {
+			route, err := a.session.LookUp(ctx, config.Name)
+			switch {
+			case err == nil && slices.ContainsFunc(route.Shares, routed):
+				return nil
+			case err != nil && !isCode(err, remote.TopicNotExist):
+				return fmt.Errorf("it has the topic, but the route cannot be read: %w", err)
+			case !backoff.Sleep(ctx, routePoll):
+				return ctx.Err()
+			}
+		}
+	}
+	return fmt.Errorf("it has the topic, but the name server does not route to it: %w", context.DeadlineExceeded)
+}
+
+// overridesPermissions reports whether routes may show a broker's own permission and not its topics', as when it is drained.
+func (a *brokerClient) overridesPermissions(ctx context.Context, n node) bool {
+	const open = remote.PermRead | remote.PermWrite
+	settings, err := a.brokerSettings(ctx, n)
+	return err != nil || permissionOf(settings)&open != open
 }

@@ -6,21 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
-	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 const (
 	defaultQueues = 8
 	maxQueues     = 1 << 16
-
-	routePoll     = 50 * time.Millisecond
-	pollsEachTry  = 20
-	routeAttempts = 10
 )
 
 // TopicSpec describes a topic to create. The zero value of a field means its default.
@@ -43,82 +36,91 @@ type TopicSpec struct {
 // CreateTopic creates a topic on each master, and waits until it is in the
 // route. A topic that exists keeps its messages and permissions and may gain
 // queues. It never loses any, as their messages would be out of reach.
+// Each result says whether the topic existed, and what changed.
 func (a *topicAdmin) CreateTopic(ctx context.Context, spec TopicSpec) ([]Result, error) {
 	defer a.running()()
-	spec.Type = strings.ToUpper(strings.TrimSpace(spec.Type))
-	if err := a.namespace.CheckTopic("Name", spec.Name); err != nil {
+	var err error
+	spec.Type, err = checkType(spec.Type)
+	if err := cmp.Or(a.namespace.CheckTopic("Name", spec.Name), checkQueues("Queues", spec.Queues), err); err != nil {
 		return nil, err
-	}
-	if spec.Queues < 0 || spec.Queues > maxQueues {
-		return nil, invalid.Fieldf("Queues", "%d is not between 1 and %d", spec.Queues, maxQueues)
-	}
-	if !slices.Contains([]string{"", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "PRIORITY"}, spec.Type) {
-		return nil, invalid.Fieldf("Type", "%q is not NORMAL, FIFO, DELAY, TRANSACTION or PRIORITY", spec.Type)
 	}
 	all, err := a.clusterNodes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if all.ownTopic(a.namespace.Wrap(spec.Name)) {
-		return nil, invalid.Fieldf("Name", "RocketMQ keeps the topic %q for itself", spec.Name)
+		return nil, reservedTopic(spec.Name)
 	}
-	for _, name := range spec.Brokers {
-		if !slices.ContainsFunc(all, func(n node) bool { return n.broker == name }) {
-			return nil, invalid.Fieldf("Brokers", "there is no %q, only %q", name, all.masters())
-		}
+	chosen, err := all.masters().named("Brokers", spec.Brokers)
+	if err != nil {
+		return nil, err
 	}
 	if len(findStatic(ctx, a.session, []string{spec.Name})) > 0 {
-		return nil, invalid.Fieldf("Name", "%q is a static topic; change it with `mqadmin updateStaticTopic`", spec.Name)
+		return nil, staticTopicRefusal(spec.Name)
 	}
 	var r round
-	chosen := all.masters().where(func(n node) bool { return len(spec.Brokers) == 0 || slices.Contains(spec.Brokers, n.broker) })
-	r.each(chosen, func(n node) error { return a.createTopicOn(ctx, n, spec) })
+	r.each(chosen, func(n node) error { return a.createTopicOn(ctx, &r, n, spec) })
 	return r.outcome()
 }
 
-func (a *topicAdmin) createTopicOn(ctx context.Context, n node, spec TopicSpec) error {
-	configs, err := a.topicConfigs(ctx, n)
+func (a *topicAdmin) createTopicOn(ctx context.Context, r *round, n node, spec TopicSpec) error {
+	old, exists, err := a.topicConfig(ctx, n, spec.Name)
 	if err != nil {
 		return err
 	}
-	old, exists := configs[a.namespace.Wrap(spec.Name)]
 	if !exists {
-		old.Perm = remote.PermRead | remote.PermWrite
+		old = remote.TopicConfig{Name: a.namespace.Wrap(spec.Name), Perm: remote.PermRead | remote.PermWrite}
 		spec.Queues = cmp.Or(spec.Queues, defaultQueues)
 	}
 	if spec.Queues > 0 && spec.Queues < old.ReadQueues {
 		return invalid.Fieldf("Queues", "%q has %d here, and with %d the messages in the others would be out of reach", spec.Name, old.ReadQueues, spec.Queues)
 	}
-	header := remote.CreateTopicHeader{
-		Topic: a.namespace.Wrap(spec.Name), DefaultTopic: names.AutoCreateTopic,
-		ReadQueues: cmp.Or(spec.Queues, old.ReadQueues), WriteQueues: cmp.Or(spec.Queues, old.WriteQueues),
-		Perm: old.Perm, FilterType: cmp.Or(old.FilterType, "SINGLE_TAG"), Order: old.Order, SysFlag: old.SysFlag,
+	wanted := old
+	wanted.ReadQueues, wanted.WriteQueues = cmp.Or(spec.Queues, old.ReadQueues), cmp.Or(spec.Queues, old.WriteQueues)
+	v5, err := a.isV5(ctx, n)
+	if err != nil {
+		return err
 	}
-	if spec.Type != "" {
-		header.Attributes = "+message.type=" + spec.Type
+	var aside string
+	if spec.Type != "" && !v5 {
+		spec.Type, aside = "", "; RocketMQ 4 keeps no type"
 	}
-	routed := func(share remote.QueueData) bool {
-		return share.Broker == n.broker && share.ReadQueues == header.ReadQueues && share.WriteQueues == header.WriteQueues
+	// An unchanged topic is written too, as an earlier call may have ended before it had a route.
+	if err := a.putTopic(ctx, n, wanted, spec.Type); err != nil {
+		return err
 	}
-	// The name server can miss a RocketMQ 4 broker's announcement when two
-	// topics are created at once. Repeating the request makes a new one.
-	for range routeAttempts {
-		if err := a.ask(ctx, n, remote.CreateTopic, header, nil); err != nil {
-			return err
-		}
-		for range pollsEachTry {
-			route, err := a.session.LookUp(ctx, spec.Name)
-			switch {
-			case err == nil && slices.ContainsFunc(route.Shares, routed):
-				return nil
-			case err != nil && !isCode(err, remote.TopicNotExist):
-				return fmt.Errorf("it has the topic, but the route cannot be read: %w", err)
-			case !backoff.Sleep(ctx, routePoll):
-				return ctx.Err()
-			}
-		}
+	if !exists {
+		r.remark(n, "created"+aside)
+		return nil
 	}
-	return fmt.Errorf("it has the topic, but the name server does not route to it: %w", context.DeadlineExceeded)
+	var changed []string
+	for _, change := range compareTopics(old, wanted, spec.Type).changes {
+		changed = append(changed, change.String())
+	}
+	r.existed(n)
+	r.remark(n, "it exists; "+cmp.Or(strings.Join(changed, ", "), "nothing changed")+aside)
+	return nil
+}
+
+func checkQueues(field string, queues int) error {
+	return invalid.Unless(0 <= queues && queues <= maxQueues, field, fmt.Sprintf("%d is not between 1 and %d", queues, maxQueues))
+}
+
+// checkType returns a topic type as brokers spell it.
+func checkType(typed string) (string, error) {
+	kind := strings.ToUpper(strings.TrimSpace(typed))
+	if !slices.Contains([]string{"", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "PRIORITY"}, kind) {
+		return "", invalid.Fieldf("Type", "%q is not NORMAL, FIFO, DELAY, TRANSACTION or PRIORITY", kind)
+	}
+	return kind, nil
+}
+
+func reservedTopic(name string) error {
+	return invalid.Fieldf("Name", "RocketMQ keeps the topic %q for itself", name)
+}
+
+func staticTopicRefusal(name string) error {
+	return invalid.Fieldf("Name", "%q is a static topic; change it with `mqadmin updateStaticTopic`", name)
 }
 
 // DeleteTopic deletes a topic and its messages from each master, and then its
@@ -142,7 +144,7 @@ func (a *topicAdmin) deleteTopic(ctx context.Context, r *round, name string) err
 	if all.ownTopic(wireName) {
 		return invalid.Fieldf("Topic", "RocketMQ keeps the topic %q for itself", name)
 	}
-	addrs, err := a.session.NameServers(ctx)
+	nameServers, err := a.nameServerNodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -151,10 +153,6 @@ func (a *topicAdmin) deleteTopic(ctx context.Context, r *round, name string) err
 	})
 	if slices.ContainsFunc(all.masters(), func(n node) bool { return r.results[n] != nil }) {
 		return nil
-	}
-	var nameServers nodes
-	for _, addr := range sortedSet(addrs) {
-		nameServers = append(nameServers, node{broker: "name server", addr: addr})
 	}
 	r.each(nameServers, func(n node) error {
 		return a.ask(ctx, n, remote.DeleteTopicInNamesrv, remote.DeleteRouteHeader{Topic: wireName, Cluster: a.cluster}, nil)

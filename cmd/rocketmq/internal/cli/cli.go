@@ -62,6 +62,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.AddCommand(
 		devCommand(a), consoleCommand(a), sendCommand(a), consumeCommand(a),
 		clusterCommand(a), topicCommands{a}.topicCommand(), groupCommands{a}.groupCommand(), messageCommands{a}.messageCommand(), messageCommands{a}.deadLetterCommand(),
+		brokerCommands{a}.brokerCommand(), userCommands{a}.userCommand(), userCommands{a}.aclCommand(),
 	)
 
 	command, err := root.ExecuteContextC(ctx)
@@ -96,7 +97,7 @@ func exitCode(ctx context.Context, err error) int {
 		return exitUsage
 	case is(rocketmq.ErrAccessDenied):
 		return exitDenied
-	case is(rocketmq.ErrTopicNotFound) || is(rocketmq.ErrGroupNotFound) || is(admin.ErrMessageNotFound) || is(errNoMatch):
+	case is(rocketmq.ErrTopicNotFound) || is(rocketmq.ErrGroupNotFound) || is(admin.ErrMessageNotFound) || is(admin.ErrUserNotFound) || is(errNoMatch):
 		return exitNotFound
 	case is(errUnconfirmed):
 		return exitUnconfirmed
@@ -171,10 +172,10 @@ func family(name, short string, members ...*cobra.Command) *cobra.Command {
 	return c
 }
 
-// complete offers the cluster's names for a TOPIC or a GROUP.
+// complete offers the cluster's names for a TOPIC, a GROUP or a BROKER.
 func (a *app) complete(param string) cobra.CompletionFunc {
 	list := map[string]func(*admin.Admin, context.Context) ([]string, error){
-		"TOPIC": (*admin.Admin).TopicNames, "GROUP": (*admin.Admin).GroupNames,
+		"TOPIC": (*admin.Admin).TopicNames, "GROUP": (*admin.Admin).GroupNames, "BROKER": brokerNames,
 	}[param]
 	return func(c *cobra.Command, _ []string, typed string) (matches []string, _ cobra.ShellCompDirective) {
 		if client, err := a.admin(); err == nil && list != nil {

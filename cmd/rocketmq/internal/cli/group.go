@@ -15,10 +15,11 @@ import (
 type groupCommands struct{ *app }
 
 func (a groupCommands) groupCommand() *cobra.Command {
-	return family("group", "List, show, create, delete and reset consumer groups",
+	return family("group", "List, show, create, update, delete and reset consumer groups",
 		a.adminCommand("list", "List the consumer groups with their lag", a.listGroups),
 		a.adminCommand("show GROUP", "Show a group's members, subscriptions and lag in each queue", a.showGroup),
 		a.adminCommand("create NAME", "Create a consumer group on every broker", a.createGroup),
+		updateGroupCommand(a.app),
 		a.destructive(a.adminCommand("delete GROUP", "Delete a group with its offsets, retries and dead letters", a.deleteGroup)),
 		a.destructive(a.resetCommand()),
 	)

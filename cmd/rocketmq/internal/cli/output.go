@@ -103,25 +103,31 @@ func list[T any](items []T) string {
 	return strings.Join(texts, ", ")
 }
 
-// showResults prints what each node made of a change, also when they all failed.
-func (a *app) showResults(results []admin.Result, err error) error {
-	type outcome struct {
-		Node  string `json:"node"`
-		Addr  string `json:"addr"`
-		Note  string `json:"note,omitempty"`
-		Error string `json:"error,omitempty"`
-	}
-	var outcomes []outcome
-	t := newTable("NODE", "ADDRESS", "RESULT")
+// outcome is an admin.Result in JSON.
+type outcome struct {
+	Node    string `json:"node"`
+	Addr    string `json:"addr"`
+	Existed bool   `json:"existed,omitempty"`
+	Note    string `json:"note,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+func describeResults(results []admin.Result) (outcomes []outcome, t *table) {
+	t = newTable("NODE", "ADDRESS", "RESULT")
 	for _, r := range results {
-		o := outcome{Node: r.Node, Addr: r.Addr, Note: r.Note}
+		o := outcome{Node: r.Node, Addr: r.Addr, Existed: r.Existed, Note: r.Note}
 		if r.Err != nil {
 			o.Error = human.Error(r.Err)
 		}
 		outcomes = append(outcomes, o)
 		t.row(o.Node, o.Addr, cmp.Or(o.Error, strings.TrimSuffix("ok: "+o.Note, ": ")))
 	}
-	if len(results) > 0 {
+	return outcomes, t
+}
+
+// showResults prints what each node made of a change, also when they all failed.
+func (a *app) showResults(results []admin.Result, err error) error {
+	if outcomes, t := describeResults(results); len(results) > 0 {
 		_ = show(a, outcomes, nil, func() { a.print(t) })
 	}
 	return err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,10 +13,11 @@ import (
 type topicCommands struct{ *app }
 
 func (a topicCommands) topicCommand() *cobra.Command {
-	return family("topic", "List, show, create and delete topics",
+	return family("topic", "List, show, create, update and delete topics",
 		a.listTopicsCommand(),
 		a.adminCommand("show TOPIC", "Show a topic's route, queues and groups", a.showTopic),
 		a.createTopicCommand(),
+		updateTopicCommand(a.app),
 		a.destructive(a.adminCommand("delete TOPIC", "Delete a topic and its messages", a.deleteTopic)),
 	)
 }
@@ -67,7 +67,7 @@ func (a topicCommands) createTopicCommand() *cobra.Command {
 	var spec admin.TopicSpec
 	c := a.adminCommand("create NAME", "Create a topic on every broker, or give it more queues", func(ctx context.Context, client *admin.Admin, args []string) error {
 		spec.Name = args[0]
-		spec.Brokers = strings.Fields(strings.Join(spec.Brokers, " "))
+		spec.Brokers = words(spec.Brokers)
 		return a.showResults(await(a.app, "waiting for the route", func() ([]admin.Result, error) { return client.CreateTopic(ctx, spec) }))
 	})
 	c.Flags().IntVarP(&spec.Queues, "queues", "q", 0, "queues on each broker (default 8, or as many as it has)")
