@@ -49,6 +49,9 @@ type Cluster struct {
 func Start(config Config) (*Cluster, error) { return startFrom(config, &Snapshot{}) }
 
 func startFrom(config Config, from *Snapshot) (*Cluster, error) {
+	if err := config.parseNames(); err != nil {
+		return nil, err
+	}
 	config = config.withDefaults()
 	if err := cmp.Or(config.check(), config.useTLSFiles()); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -10,7 +11,7 @@ import (
 )
 
 var (
-	versions   = enum.NewSet("Version", enum.Of(V5, "V5", string(V5), "5"), enum.Of(V4, "V4", string(V4), "4"))
+	versions   = enum.NewSet("Version", enum.Of(V5, "V5", string(V5)), enum.Of(V4, "V4", string(V4)))
 	roles      = enum.NewSet("BrokerRole", enum.Of(AsyncMaster, "AsyncMaster", "async"), enum.Of(SyncMaster, "SyncMaster", "sync"))
 	failovers  = enum.NewSet("Failover", enum.Of(Failover(""), "none"), enum.Of(Controller, "Controller"), enum.Of(DLedger, "DLedger"))
 	flushTypes = enum.NewSet("FlushDiskType", enum.Of(AsyncFlush, "AsyncFlush", "async"), enum.Of(SyncFlush, "SyncFlush", "sync"))
@@ -20,7 +21,7 @@ var (
 	)
 )
 
-// UnmarshalText takes the name or the value of a constant, or 4 or 5.
+// UnmarshalText takes the name or the value of a constant.
 func (v *Version) UnmarshalText(text []byte) error { return versions.Parse(v, text) }
 
 // UnmarshalText takes the name or the value of a constant, in any letter case.
@@ -31,6 +32,16 @@ func (f *Failover) UnmarshalText(text []byte) error { return failovers.Parse(f, 
 
 // UnmarshalText takes the name or the value of a constant, in any letter case.
 func (f *FlushType) UnmarshalText(text []byte) error { return flushTypes.Parse(f, text) }
+
+// parseNames is for the loaders that fill a string type without calling its UnmarshalText.
+func (c *Config) parseNames() error {
+	return cmp.Or(
+		c.Version.UnmarshalText([]byte(c.Version)),
+		c.BrokerRole.UnmarshalText([]byte(c.BrokerRole)),
+		c.Failover.UnmarshalText([]byte(c.Failover)),
+		c.FlushDiskType.UnmarshalText([]byte(c.FlushDiskType)),
+	)
+}
 
 // String returns the names of the rights, such as "Pub|Sub".
 func (r Rights) String() string {

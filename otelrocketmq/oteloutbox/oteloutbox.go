@@ -27,7 +27,7 @@ const queryTimeout = 2 * time.Second
 // Config says where the gauges go. The zero value of a field means its default.
 type Config struct {
 	// MeterProvider defaults to the global one of package otel.
-	MeterProvider metric.MeterProvider
+	MeterProvider metric.MeterProvider `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
 
 	// Name is the attribute rocketmq.outbox.name. Default: the name of the outbox's table.
 	Name string

@@ -9,8 +9,13 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go"
 )
 
 // A Set is an authority and one certificate from it, good for both ends of a loopback connection.
@@ -67,6 +72,16 @@ func (s *Set) ClientConfig() *tls.Config {
 // ServerConfig presents the certificate and demands one from the same authority.
 func (s *Set) ServerConfig() *tls.Config {
 	return &tls.Config{ClientCAs: s.roots, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: []tls.Certificate{s.leaf}}
+}
+
+// WriteFiles stores the set in dir, and returns settings that serve a client as well as a server.
+func (s *Set) WriteFiles(dir string) (rocketmq.TLSFiles, error) {
+	files := rocketmq.TLSFiles{CAFile: filepath.Join(dir, "ca.pem"), CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
+	return files, errors.Join(
+		os.WriteFile(files.CAFile, []byte(s.AuthorityPEM), 0o600),
+		os.WriteFile(files.CertFile, []byte(s.CertificatePEM), 0o600),
+		os.WriteFile(files.KeyFile, []byte(s.KeyPEM), 0o600),
+	)
 }
 
 // issue gives template a new key and has issuer sign it; without an issuer it signs itself.
