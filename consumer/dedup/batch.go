@@ -73,7 +73,7 @@ func (b *batch) open() (ids []identity) {
 
 // handle calls the handler with the open messages that the claim has not seen.
 func (b *batch) handle(ctx context.Context, claim Claim, open []identity, handle consumer.BatchHandler) (done []identity, failed failures) {
-	fresh := slices.DeleteFunc(slices.Clone(open), func(id identity) bool { return id.seenBy(claim) })
+	fresh := slices.DeleteFunc(slices.Clone(open), func(id identity) bool { return id.seenBy(claim.Seen) })
 	if len(fresh) == 0 {
 		return nil, nil
 	}

@@ -10,6 +10,9 @@
 // In both forms a failed handler leaves no marker, a duplicate waits for the
 // outcome of a first copy that is still running, and a store that is down fails
 // the message, so that it comes again.
+//
+// A [Layer] gives handlers the transactions of GORM, sqlx or pgx in place of a
+// *sql.Tx. [SQL.Mark] serves a handler that begins its transaction itself.
 package dedup
 
 import (
@@ -20,7 +23,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
-	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 )
 
 //go:generate go run github.com/golang/mock/mockgen@v1.6.0 -source dedup.go -destination mock_test.go -package dedup_test
@@ -89,7 +91,7 @@ func claimIn(ctx context.Context, store Store, ids []identity) (Claim, error) {
 	markers, legacy := markersOf(ids)
 	switch store := store.(type) {
 	case nil:
-		return nil, invalid.Field("Store", "it is nil")
+		return nil, errNilStore
 	case *SQL:
 		return store.claimRetrying(ctx, markers, legacy)
 	case *Memory:

@@ -123,14 +123,14 @@ func (id identity) markers() []Marker {
 }
 
 // seenBy reports whether the message has been handled.
-func (id identity) seenBy(claim Claim) bool {
+func (id identity) seenBy(seen func(Marker) bool) bool {
 	switch {
-	case id.legacy != id.key && claim.Seen(id.legacy):
+	case id.legacy != id.key && seen(id.legacy):
 		return true
 	case !id.isEntry():
-		return claim.Seen(id.key)
+		return seen(id.key)
 	default:
-		return claim.Seen(id.entry) || claim.Seen(id.key) && !claim.Seen(id.byEntries())
+		return seen(id.entry) || seen(id.key) && !seen(id.byEntries())
 	}
 }
 

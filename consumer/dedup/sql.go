@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -74,9 +73,7 @@ func (s *SQL) Close() {
 // Handler returns a handler that commits the work of handle together with the
 // message's marker, and skips a message that has one.
 func (s *SQL) Handler(key KeyFunc, handle TxHandler) consumer.Handler {
-	return single(s.BatchHandler(key, func(ctx context.Context, tx *sql.Tx, batch []*rocketmq.Delivery) error {
-		return failOne(handle(ctx, tx, batch[0]))
-	}))
+	return s.plain().Handler(key, handle)
 }
 
 // BatchHandler is [SQL.Handler] with one transaction for a batch. Handle gets
@@ -86,47 +83,11 @@ func (s *SQL) Handler(key KeyFunc, handle TxHandler) consumer.Handler {
 // of their work. So it is rolled back, and handle is called again in a new one
 // with the rest: in the ordered modes, those that are not behind a failed one.
 func (s *SQL) BatchHandler(key KeyFunc, handle TxBatchHandler) consumer.BatchHandler {
-	return func(ctx context.Context, deliveries []*rocketmq.Delivery) error {
-		b := newBatch(ctx, deliveries, key)
-		for open := b.open(); len(open) > 0; open = b.open() {
-			var failed failures
-			_ = sqldb.Retry(ctx, func() error { // its error is among the failures
-				failed = s.attempt(ctx, b, open, handle)
-				return failed.conflict()
-			})
-			if len(failed) == 0 {
-				break
-			}
-			b.fail(failed)
-		}
-		return b.result()
-	}
+	return s.plain().BatchHandler(key, handle)
 }
 
-// attempt commits all of the open messages, or none.
-func (s *SQL) attempt(ctx context.Context, b *batch, open []identity, handle TxBatchHandler) failures {
-	markers, legacy := markersOf(open)
-	claim, err := s.claim(ctx, markers, legacy)
-	if err != nil {
-		return failAll(open, fmt.Errorf("dedup: claiming markers: %w", err))
-	}
-	defer claim.Release()
-	done, failed := b.handle(ctx, claim, open, func(ctx context.Context, fresh []*rocketmq.Delivery) error {
-		return handle(ctx, claim.tx, fresh)
-	})
-	if len(failed) > 0 || len(done) == 0 {
-		return failed
-	}
-	return commit(ctx, claim, done)
-}
-
-func (f failures) conflict() error {
-	for _, err := range f {
-		if sqldb.IsConflict(err) {
-			return err
-		}
-	}
-	return nil
+func (s *SQL) plain() *Layer[*sql.Tx] {
+	return Wrap(s, func(_ context.Context, tx *sql.Tx) *sql.Tx { return tx })
 }
 
 func (s *SQL) expire(ctx context.Context, log *slog.Logger) {

@@ -102,6 +102,19 @@ func Select[T any](ctx context.Context, db Querier, columns func(*T) []any, quer
 	if err != nil {
 		return nil, err
 	}
+	return Collect(rows, columns)
+}
+
+// Rows is the part of a *sql.Rows that Collect uses.
+type Rows interface {
+	Next() bool
+	Scan(targets ...any) error
+	Err() error
+	Close() error
+}
+
+// Collect is Select for a query that has been started. It closes rows.
+func Collect[T any](rows Rows, columns func(*T) []any) ([]T, error) {
 	defer rows.Close()
 	var all []T
 	var row T

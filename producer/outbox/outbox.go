@@ -5,6 +5,8 @@
 // more than once, always under one ID, so that package dedup can drop the copies.
 // The messages of one topic and sharding key first reach the broker in the order
 // in which their transactions committed.
+//
+// [Outbox.EnqueueIn] takes the transactions of GORM and sqlx, and [EnqueuePgx] those of pgx.
 package outbox
 
 import (
@@ -74,6 +76,13 @@ func (o *Outbox) Enqueue(ctx context.Context, tx *sql.Tx, msgs ...*rocketmq.Mess
 	if tx == nil {
 		return nil, invalid.Field("tx", "it is nil; Save needs none")
 	}
+	return o.EnqueueIn(ctx, tx, msgs...)
+}
+
+// execFunc runs a statement in the caller's transaction.
+type execFunc func(statement string, args []any) error
+
+func (o *Outbox) enqueue(msgs []*rocketmq.Message, exec execFunc) ([]string, error) {
 	ids, headers := make([]string, len(msgs)), make([][]byte, len(msgs))
 	var slots []int64
 	for i, msg := range msgs {
@@ -89,10 +98,10 @@ func (o *Outbox) Enqueue(ctx context.Context, tx *sql.Tx, msgs ...*rocketmq.Mess
 			slots = append(slots, laneOf(msg, ids[i])%lockSlots)
 		}
 	}
-	if err := o.lock(ctx, tx, slots); err != nil {
+	if err := o.lock(exec, slots); err != nil {
 		return nil, fmt.Errorf("outbox: locking sharding keys: %w", err)
 	}
-	if err := o.insert(ctx, tx, msgs, ids, headers); err != nil {
+	if err := o.insert(exec, msgs, ids, headers); err != nil {
 		return nil, fmt.Errorf("outbox: storing messages: %w", err)
 	}
 	return ids, nil
@@ -106,7 +115,7 @@ func (o *Outbox) idOf(msg *rocketmq.Message) string {
 }
 
 // lock comes before the insert, so that a key's rows are numbered in the order of their commits.
-func (o *Outbox) lock(ctx context.Context, tx *sql.Tx, slots []int64) error {
+func (o *Outbox) lock(exec execFunc, slots []int64) error {
 	var orLock string
 	switch o.table.Dialect {
 	case sqldb.PostgreSQL:
@@ -123,14 +132,14 @@ func (o *Outbox) lock(ctx context.Context, tx *sql.Tx, slots []int64) error {
 			args[i] = slot
 		}
 		statement := o.table.SQL("INSERT INTO {table_locks} (slot) VALUES " + sqldb.Repeat("(?)", len(chunk)) + orLock)
-		if _, err := tx.ExecContext(ctx, statement, args...); err != nil {
+		if err := exec(statement, args); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (o *Outbox) insert(ctx context.Context, tx *sql.Tx, msgs []*rocketmq.Message, ids []string, headers [][]byte) error {
+func (o *Outbox) insert(exec execFunc, msgs []*rocketmq.Message, ids []string, headers [][]byte) error {
 	size := func(i int) int { return len(headers[i]) + len(msgs[i].Body) }
 	for i := 0; i < len(msgs); {
 		var args []any
@@ -140,7 +149,7 @@ func (o *Outbox) insert(ctx context.Context, tx *sql.Tx, msgs []*rocketmq.Messag
 			args = append(args, laneOf(msgs[i], ids[i]), size(i), headers[i], msgs[i].Body)
 		}
 		statement := o.table.SQL("INSERT INTO {table} (lane, size, header, body, created_ms) VALUES " + sqldb.Repeat("(?, ?, ?, ?, {now})", rows))
-		if _, err := tx.ExecContext(ctx, statement, args...); err != nil {
+		if err := exec(statement, args); err != nil {
 			return err
 		}
 	}

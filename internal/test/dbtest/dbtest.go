@@ -1,6 +1,6 @@
 // Package dbtest holds the tests of the outbox and the de-duplication store that
 // must pass on every database. The two packages run them on SQLite, and the
-// interop module on PostgreSQL and MariaDB. It imports no driver.
+// interop module on PostgreSQL, MariaDB and MySQL. It imports no driver.
 package dbtest
 
 import (

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -69,41 +70,53 @@ func middlewareMarksWhatSucceeded(t *testing.T, db database) {
 	equal(t, "calls", calls, [][]string{{"a", "b", "c"}, {"b"}})
 }
 
-// Two batches deadlock on their first messages, and the loser goes on with its
-// second. By then MySQL has ended its transaction, and would commit each statement.
-func batchThatGoesOnAfterADeadlockTakesEffectOnce(t *testing.T, db database) {
-	db.needTwoWriters()
+func batchThatGoesOnAfterADeadlockTakesEffectOnce(_ *testing.T, db database) {
 	l := newLedger(db)
-	db.exec("CREATE TABLE accounts (id BIGINT PRIMARY KEY, total BIGINT)")
-	db.exec("INSERT INTO accounts VALUES (0, 0), (1, 0)")
-	db.SetMaxOpenConns(2)
+	goOnAfterADeadlock(l, l.store.BatchHandler, func(ctx context.Context, tx *sql.Tx, statement string) error {
+		_, err := tx.ExecContext(ctx, statement)
+		return err
+	})
+}
+
+// goOnAfterADeadlock has two batches deadlock on their first messages, and the loser go on
+// with its second. By then MySQL has ended its transaction, and would commit each statement.
+func goOnAfterADeadlock[T any, H ~func(context.Context, T, []*rocketmq.Delivery) error](
+	l ledger, batchHandler func(dedup.KeyFunc, H) consumer.BatchHandler, exec func(context.Context, T, string) error,
+) {
+	t := l.t
+	l.needTwoWriters()
+	l.exec("CREATE TABLE accounts (id BIGINT PRIMARY KEY, total BIGINT)")
+	l.exec("INSERT INTO accounts VALUES (0, 0), (1, 0)")
+	l.SetMaxOpenConns(2)
 	var eachHoldsOne sync.WaitGroup
 	var members errgroup.Group
 	eachHoldsOne.Add(2)
 	for first, batch := range [][]*rocketmq.Delivery{deliveries("a1", "a2"), deliveries("b1", "b2")} {
 		meet := sync.OnceFunc(func() { eachHoldsOne.Done(); eachHoldsOne.Wait() })
 		members.Go(func() error {
-			return l.store.BatchHandler(nil, func(ctx context.Context, tx *sql.Tx, batch []*rocketmq.Delivery) error {
+			return batchHandler(nil, func(ctx context.Context, tx T, batch []*rocketmq.Delivery) error {
 				failed := consumer.BatchError{}
 				for _, account := range []int{first, 1 - first} {
-					_, err := tx.ExecContext(ctx, SQL(db.dialect, "UPDATE accounts SET total = total + 1 WHERE id = ?"), account)
-					failed[0] = cmp.Or(failed[0], err)
+					failed[0] = cmp.Or(failed[0], exec(ctx, tx, fmt.Sprintf("UPDATE accounts SET total = total + 1 WHERE id = %d", account)))
 					meet()
 				}
-				failed[1] = l.write(ctx, tx, batch[1])
+				failed[1] = exec(ctx, tx, "INSERT INTO effects (id) VALUES ('"+batch[1].ID+"')")
 				return failed
 			})(t.Context(), batch)
 		})
 	}
 	check(t, members.Wait())
 	equal(t, "effects", l.effects(), []string{"a2", "b2"})
-	equal(t, "the sum", db.number("SELECT SUM(total) FROM accounts"), 4)
+	equal(t, "the sum", l.number("SELECT SUM(total) FROM accounts"), 4)
+	l.connectionsCommit()
+}
 
-	// The pool's connections commit single statements, as they did before.
-	var conns [2]*sql.Conn
+// connectionsCommit checks that the pool's connections commit single statements, as they did at first.
+func (l ledger) connectionsCommit() {
+	t, conns := l.t, make([]*sql.Conn, 2)
 	for i := range conns {
 		var err error
-		conns[i], err = db.Conn(t.Context())
+		conns[i], err = l.Conn(t.Context())
 		check(t, err)
 		defer conns[i].Close()
 	}
