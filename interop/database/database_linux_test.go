@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, work(job))
 		os.Exit(1)
 	}
-	testcluster.Main(m, postgres.stop, mariadb.stop)
+	testcluster.Main(m, postgres.stop, mariadb.stop, mysql8.stop)
 }
 
 // product is a kind of database.
@@ -31,10 +31,27 @@ type product struct {
 	newDatabase func(testing.TB) (dsn string)
 }
 
-var products = []product{{"sqlite", dbtest.SQLiteDSN}, {postgres.dialect, postgres.newDatabase}, {mariadb.dialect, mariadb.newDatabase}}
+var products = []product{
+	{"sqlite", dbtest.SQLiteDSN},
+	{postgres.dialect, postgres.newDatabase},
+	{mariadb.dialect, mariadb.newDatabase},
+	{mysql8.dialect, mysql8.newDatabase},
+}
 
 func TestDedup(t *testing.T)  { onServers(t, dbtest.Dedup) }
 func TestOutbox(t *testing.T) { onServers(t, dbtest.Outbox) }
+
+func TestLongBacklog(t *testing.T) {
+	skipOnRealCluster(t)
+	for _, s := range []*server{postgres, mariadb, mysql8} {
+		t.Run(s.dialect, func(t *testing.T) { dbtest.LongBacklog(t, s.kind("")) })
+	}
+}
+
+// kind makes databases on the server. Settings are those of each session, as the end of a DSN.
+func (s *server) kind(settings string) dbtest.Kind {
+	return dbtest.Kind{Dialect: s.dialect, Open: func(t testing.TB) *sql.DB { return open(t, s.dialect, s.newDatabase(t)+settings, nil) }}
+}
 
 // onServers runs the tests at each server's own default isolation, and at the others that an operator may choose.
 func onServers(t *testing.T, tests func(*testing.T, dbtest.Kind)) {
@@ -42,18 +59,17 @@ func onServers(t *testing.T, tests func(*testing.T, dbtest.Kind)) {
 	for _, setUp := range []struct {
 		name     string
 		server   *server
-		settings string // of each session, as the end of a DSN
+		settings string
 	}{
 		{"postgresql", postgres, ""},
 		{"postgresql-serializable", postgres, "&default_transaction_isolation=serializable"},
 		{"mariadb", mariadb, ""},
 		{"mariadb-read-uncommitted", mariadb, "?tx_isolation='READ-UNCOMMITTED'"},
 		{"mariadb-serializable", mariadb, "?tx_isolation='SERIALIZABLE'"},
+		{"mysql", mysql8, ""},
+		{"mysql-read-committed", mysql8, "?transaction_isolation='READ-COMMITTED'"},
 	} {
-		t.Run(setUp.name, func(t *testing.T) {
-			s := setUp.server
-			tests(t, dbtest.Kind{Dialect: s.dialect, Open: func(t testing.TB) *sql.DB { return open(t, s.dialect, s.newDatabase(t)+setUp.settings, nil) }})
-		})
+		t.Run(setUp.name, func(t *testing.T) { tests(t, setUp.server.kind(setUp.settings)) })
 	}
 }
 
@@ -85,7 +101,7 @@ func connectThrough(dialect, dsn string, dial func(ctx context.Context, network,
 		}
 		config.DialFunc = dial
 		return stdlib.OpenDB(*config), nil
-	case mariadb.dialect:
+	case mariadb.dialect, mysql8.dialect:
 		config, err := mysql.ParseDSN(dsn)
 		if err != nil {
 			return nil, err

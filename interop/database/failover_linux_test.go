@@ -13,7 +13,7 @@ import (
 
 // another returns a server of the same kind, which runs until the test ends.
 func (s *server) another(t *testing.T, password string, prepare func(s *server, port, password string) ([]string, string, error)) *server {
-	other := &server{dialect: s.dialect, builtIn: s.builtIn, quit: s.quit, password: password, prepare: prepare}
+	other := &server{dialect: s.dialect, builtIn: s.builtIn, quit: s.quit, keepRoot: s.keepRoot, password: password, prepare: prepare}
 	t.Cleanup(other.stop)
 	other.once.Do(func() { check(t, other.start()) })
 	return other
@@ -89,4 +89,22 @@ func TestOutboxAcrossAMariaDBFailover(t *testing.T) {
 		standby.await(t, "SELECT @@gtid_slave_pos", primary.text(t, "SELECT @@gtid_binlog_pos"))
 		standby.exec(t, "STOP SLAVE")
 	}, func() { standby.exec(t, "RESET SLAVE ALL") })
+}
+
+func TestOutboxAcrossAMySQLFailover(t *testing.T) {
+	skipOnRealCluster(t)
+	t.Parallel()
+	replicating := func(s *server, port, password string) ([]string, string, error) {
+		args, dsn, err := prepareMySQL(s, port, password)
+		return append(args, "--gtid-mode=ON", "--enforce-gtid-consistency", "--relay-log=relay", "--server-id="+port), dsn, err
+	}
+	primary := mysql8.another(t, "", replicating)
+	standby := mysql8.another(t, primary.password, replicating)
+	primary.exec(t, "RESET BINARY LOGS AND GTIDS") // the standby has made its own account
+	standby.exec(t, fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %s, SOURCE_USER = 'test', SOURCE_PASSWORD = '%s', GET_SOURCE_PUBLIC_KEY = 1", primary.port, primary.password))
+	standby.exec(t, "START REPLICA")
+	failOver(t, primary, standby, func() {
+		standby.await(t, "SELECT GTID_SUBSET('"+primary.text(t, "SELECT @@gtid_executed")+"', @@gtid_executed)", "1")
+		standby.exec(t, "STOP REPLICA")
+	}, func() { standby.exec(t, "RESET REPLICA ALL") })
 }

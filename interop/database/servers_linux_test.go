@@ -28,6 +28,7 @@ type server struct {
 	builtIn  string // a database that exists from the start
 	quit     syscall.Signal
 	password string // a random one if empty
+	keepRoot bool   // its program is in our cache directory, which another account may not be able to read
 
 	once      sync.Once
 	err       error
@@ -42,6 +43,7 @@ type server struct {
 var (
 	postgres = &server{dialect: "postgresql", prepare: preparePostgres, builtIn: "postgres", quit: syscall.SIGQUIT}
 	mariadb  = &server{dialect: "mariadb", prepare: prepareMariaDB, quit: syscall.SIGKILL}
+	mysql8   = &server{dialect: "mysql", prepare: prepareMySQL, quit: syscall.SIGKILL, keepRoot: true}
 )
 
 func preparePostgres(s *server, port, password string) ([]string, string, error) {
@@ -71,13 +73,33 @@ func prepareMariaDB(s *server, port, password string) ([]string, string, error) 
 	if _, err := os.Stat(daemon); err != nil {
 		return nil, "", errors.New("install the Debian packages mariadb-server-core and mariadb-client-core")
 	}
+	return prepareMySQLFamily(s, port, password, daemon, "mariadb-install-db", "--skip-test-db", "--force")
+}
+
+// prepareMySQL leaves the defaults too, which include a binary log.
+func prepareMySQL(s *server, port, password string) ([]string, string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, "", err
+	}
+	daemon := filepath.Join(cache, "rocketmq-mysql", "bin", "mysqld")
+	if _, err := os.Stat(daemon); err != nil {
+		return nil, "", fmt.Errorf("install it as CONTRIBUTING.md says: %w", err)
+	}
+	args, dsn, err := prepareMySQLFamily(s, port, password, daemon, daemon, "--initialize-insecure")
+	// Unless it is told so, it refuses to run as root, and opens a second port on every interface.
+	return append(args, "--user=root", "--mysqlx=OFF"), dsn, err
+}
+
+// prepareMySQLFamily has a tool make the data directory.
+func prepareMySQLFamily(s *server, port, password, daemon, tool string, args ...string) ([]string, string, error) {
 	data, accounts := "--datadir="+filepath.Join(s.dir, "data"), filepath.Join(s.dir, "accounts.sql")
 	grant := "CREATE USER test@'127.0.0.1' IDENTIFIED BY '" + password + "';\nGRANT ALL ON *.* TO test@'127.0.0.1';\n"
 	if err := os.WriteFile(accounts, []byte(grant), 0o644); err != nil {
 		return nil, "", err
 	}
-	if out, err := s.command("mariadb-install-db", "--no-defaults", data, "--skip-test-db", "--force").CombinedOutput(); err != nil {
-		return nil, "", fmt.Errorf("mariadb-install-db: %w\n%s", err, out)
+	if out, err := s.command(tool, append([]string{"--no-defaults", data}, args...)...).CombinedOutput(); err != nil {
+		return nil, "", fmt.Errorf("%s: %w\n%s", tool, err, out)
 	}
 	return []string{
 		daemon, "--no-defaults", data, "--bind-address=127.0.0.1", "--port=" + port, "--socket=server.sock",
@@ -94,7 +116,7 @@ func (s *server) command(name string, args ...string) *exec.Cmd {
 
 // leaveRoot gives the server to the account nobody, since PostgreSQL refuses to run as root.
 func (s *server) leaveRoot() error {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || s.keepRoot {
 		return nil
 	}
 	nobody, err := user.Lookup("nobody")
