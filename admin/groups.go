@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 // Group is a consumer group's members and progress.
@@ -103,9 +104,51 @@ func (a *groupAdmin) Group(ctx context.Context, name string) (Group, error) {
 	return a.describeGroups(ctx, &r, all, map[string]*Group{group.Name: group})[0], r.err()
 }
 
+// DescribeGroups is [Admin.Group] for several, in the order given. It leaves out a name that no group has.
+func (a *groupAdmin) DescribeGroups(ctx context.Context, groups ...string) ([]Group, error) {
+	defer a.running()()
+	wanted, order := map[string]bool{}, make([]string, len(groups))
+	for i, name := range groups {
+		order[i] = a.namespace.Strip(name)
+		wanted[order[i]] = true
+	}
+	var r round
+	all, found, err := a.findGroups(ctx, &r, func(name string) bool { return wanted[name] })
+	if err != nil {
+		return nil, err
+	}
+	a.describeGroups(ctx, &r, all, found)
+	return inOrder(order, found), r.err()
+}
+
+// GroupLags returns the lag of each of the applications' groups, at one request for each master. It is
+// for choosing which groups to describe. Unlike [Group.Lag] it leaves out POP leases, queues that cannot be
+// written, and topics on which the group has committed nothing.
+func (a *groupAdmin) GroupLags(ctx context.Context) (map[string]int64, error) {
+	defer a.running()()
+	all, err := a.clusterNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var r round
+	lags := map[string]int64{}
+	r.each(all.masters(), func(n node) error {
+		var stats remote.AllConsumeStats
+		request := remote.Command{Code: remote.GetAllConsumeStats, Fields: remote.Fields{}.With("isOrder", "false")}
+		_, err := a.session.Call(ctx, n.addr, request, &stats)
+		for wireName, lag := range stats.Lags() {
+			if name := a.namespace.Strip(wireName); a.namespace.Contains(wireName) && isApplicationGroup(name) {
+				r.collect(func() { lags[name] += lag })
+			}
+		}
+		return err
+	})
+	return lags, r.err()
+}
+
 func isApplicationGroup(name string) bool {
 	switch name {
-	case names.ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_DefaultHeartBeatSyncerTopic":
+	case names.ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "SCHEDULE_CONSUMER", "__MONITOR_CONSUMER", "CID_ONS-HTTP-PROXY", "CID_" + names.ProxyTopic:
 		return false
 	}
 	return !strings.HasPrefix(name, "CID_RMQ_SYS_") && !strings.HasPrefix(name, "CID_ONSAPI_")

@@ -37,19 +37,6 @@ func unlessRefused(err error) error {
 	return err
 }
 
-func (a *brokerClient) topicConfigs(ctx context.Context, n node) (map[string]remote.TopicConfig, error) {
-	var all remote.TopicConfigs
-	err := a.ask(ctx, n, remote.GetAllTopicConfig, nil, &all)
-	return all.Topics, err
-}
-
-// groupConfigs reads the whole table, because asking for one group would create it.
-func (a *brokerClient) groupConfigs(ctx context.Context, n node) (map[string]remote.GroupConfig, error) {
-	var all remote.GroupConfigs
-	err := a.ask(ctx, n, remote.GetAllGroupConfig, nil, &all)
-	return all.Groups, err
-}
-
 func (a *brokerClient) brokerSettings(ctx context.Context, n node) (map[string]string, error) {
 	response, err := a.session.Call(ctx, n.addr, remote.Command{Code: remote.GetBrokerConfig}, nil)
 	settings := map[string]string{}
@@ -94,6 +81,16 @@ func knownTime(millis int64) time.Time {
 func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// inOrder returns the values of those keys that have one.
+func inOrder[V any](keys []string, values map[string]*V) (ordered []V) {
+	for _, key := range keys {
+		if value := values[key]; value != nil {
+			ordered = append(ordered, *value)
+		}
+	}
+	return ordered
+}
 
 // progress takes an empty topic for all on which the group has offsets.
 func (a *brokerClient) progress(ctx context.Context, n node, group, topic string) (queues []Progress, err error) {

@@ -35,15 +35,17 @@ func (t *Topic) addType(config remote.TopicConfig) {
 	t.Type = strings.Join(sortedSet(slices.DeleteFunc(kinds, func(kind string) bool { return kind == "" })), ", ")
 }
 
-// readType asks the masters for a topic's type, which its route does not have.
-func (a *topicAdmin) readType(ctx context.Context, r *round, masters nodes, t *Topic) {
+// readTypes asks the masters for the topics' types, which their routes do not have.
+func (a *topicAdmin) readTypes(ctx context.Context, r *round, masters nodes, topics map[string]*Topic) {
 	r.each(masters, func(n node) error {
 		if v5, err := a.isV5(ctx, n); !v5 {
 			return err
 		}
-		config, _, err := a.topicConfig(ctx, n, t.Name)
-		r.collect(func() { t.addType(config) })
-		return err
+		return forAll(ctx, heldBy(n, topics), func(ctx context.Context, t *Topic) error {
+			config, _, err := a.topicConfig(ctx, n, t.Name)
+			r.collect(func() { t.addType(config) })
+			return err
+		})
 	})
 }
 

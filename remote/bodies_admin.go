@@ -25,8 +25,9 @@ type TopicConfigs struct {
 
 // DataVersion counts the changes to one of a broker's tables.
 type DataVersion struct {
-	Counter   int64 `json:"counter"`
-	Timestamp int64 `json:"timestamp"`
+	Counter      int64 `json:"counter"`
+	Timestamp    int64 `json:"timestamp"`
+	StateVersion int64 `json:"stateVersion,omitempty"` // changes with the master of a replica group
 }
 
 // GroupConfig is a consumer group's settings on one broker.
@@ -78,6 +79,30 @@ type QueueStats struct {
 type ConsumeStats struct {
 	TPS    float64                 `json:"consumeTps"`
 	Queues QueueMap[QueueProgress] `json:"offsetTable"`
+}
+
+// AllConsumeStats is the progress of every group on one broker.
+type AllConsumeStats struct {
+	Groups List[map[string]List[ConsumeStats]] `json:"consumeStatsList"` // each map has one group, with an entry for each topic
+	Addr   string                              `json:"brokerAddr"`
+	Lag    int64                               `json:"totalDiff"`
+}
+
+// Lags returns, by group, how many messages lie past its offsets.
+func (all *AllConsumeStats) Lags() map[string]int64 {
+	lags := map[string]int64{}
+	for _, entry := range all.Groups {
+		for group, topics := range entry {
+			var lag int64
+			for _, topic := range topics {
+				for _, q := range topic.Queues {
+					lag += max(q.BrokerOffset-q.ConsumerOffset, 0)
+				}
+			}
+			lags[group] += lag
+		}
+	}
+	return lags
 }
 
 // QueueProgress is a group's progress on one queue.

@@ -22,6 +22,7 @@ type Command struct {
 	Flag     int32
 	Remark   string
 	Encoding Encoding
+	listing  bool // it is a reply that may have up to MaxListingSize
 
 	// Header is one of this package's header structs, or a pointer to one. It
 	// is for sending: its fields are written after those of Fields.

@@ -63,7 +63,7 @@ func (c *Conn) Reply(ctx context.Context, request, response Command, timeout tim
 	if request.IsOneway() {
 		return nil
 	}
-	response.Opaque, response.Flag = request.Opaque, FlagResponse
+	response.Opaque, response.Flag, response.listing = request.Opaque, FlagResponse, isListing(request.Code)
 	_, err := c.start(ctx, &response, c.tickets.Add(1), timeout).Wait(ctx)
 	return err
 }
@@ -90,6 +90,8 @@ func (c *Conn) submit(ctx context.Context, p *Pending, command *Command, timeout
 	}
 	if command.Code == PopMessage {
 		c.frames.popped.Store(true)
+	} else if isListing(command.Code) && !command.IsResponse() {
+		c.frames.listed.Store(true)
 	}
 	frame, err := newQueuedFrame(command, p.ticket)
 	if err != nil {

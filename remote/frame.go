@@ -7,13 +7,26 @@ import (
 	"slices"
 )
 
-// MaxFrameSize is the most that a broker reads or writes in one frame, the
-// length prefix included.
+// MaxFrameSize is the most that a broker reads in one frame, the length prefix
+// included. It keeps most replies within that too.
 const MaxFrameSize = 16 << 20
 
-// MaxPopReplySize is the exception. A broker does not limit the reply to a POP, which
+// MaxPopReplySize is one exception. A broker does not limit the reply to a POP, which
 // can hold a message of 4 MiB from each queue, and it has leased them by then.
 const MaxPopReplySize = MaxPopMessages * (4<<20 + 64<<10)
+
+// MaxListingSize is the other. A broker does not limit a table either, or the reply to a search, which can hold 64 messages of 4 MiB.
+const MaxListingSize = 64 * (4<<20 + 64<<10)
+
+// isListing reports whether the reply to a request grows with what the peer holds.
+func isListing(code int) bool {
+	switch code {
+	case QueryMessage, GetAllTopicConfig, GetAllGroupConfig, GetAllConsumerOffset, GetAllConsumeStats, GetAllRequestModes,
+		GetConsumeStats, GetTopicStats, GetTopicConsumers, GetGroupTopics, GetConsumerConns, GetTopicList, GetClusterTopics:
+		return true
+	}
+	return false
+}
 
 // ErrFrameTooLarge matches the error for a frame over [MaxFrameSize].
 var ErrFrameTooLarge = errors.New("frame too large")
@@ -40,8 +53,8 @@ func AppendFrame(dst []byte, c *Command) ([]byte, error) {
 	}
 	headerSize := len(dst) - start - prefixSize
 	size := prefixSize + headerSize + c.bodySize()
-	if size > MaxFrameSize && (size > MaxPopReplySize || c.Fields.Decode(new(PopReply)) != nil) {
-		return dst[:start], fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, size, MaxFrameSize)
+	if size > MaxFrameSize && size > c.sizeLimit() {
+		return dst[:start], fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, size, c.sizeLimit())
 	}
 	be.PutUint32(dst[start:], uint32(size-4))
 	be.PutUint32(dst[start+4:], encoding<<24|uint32(headerSize))
@@ -50,6 +63,17 @@ func AppendFrame(dst []byte, c *Command) ([]byte, error) {
 		dst = append(dst, part...)
 	}
 	return dst, nil
+}
+
+func (c *Command) sizeLimit() int {
+	switch {
+	case c.listing:
+		return MaxListingSize
+	case c.Fields.Decode(new(PopReply)) == nil:
+		return MaxPopReplySize
+	default:
+		return MaxFrameSize
+	}
 }
 
 func appendBinaryHeader(dst []byte, c *Command) []byte {

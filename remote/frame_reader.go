@@ -19,6 +19,7 @@ type FrameReader struct {
 	header  []byte // reused from frame to frame
 	scratch []byte
 	popped  atomic.Bool // a POP has been sent the other way
+	listed  atomic.Bool // so has a request for a listing
 }
 
 // NewFrameReader returns a reader that buffers r.
@@ -34,7 +35,7 @@ func (r *FrameReader) Read() (Command, error) {
 		return Command{}, err
 	}
 	size := int64(be.Uint32(prefix)) + 4
-	if size > MaxFrameSize && (!r.popped.Load() || size > MaxPopReplySize) {
+	if size > MaxFrameSize && (!r.popped.Load() || size > MaxPopReplySize) && (!r.listed.Load() || size > MaxListingSize) {
 		return Command{}, fmt.Errorf("%w: %w", malformed("frame of %d bytes", size), ErrFrameTooLarge)
 	}
 	if size < prefixSize {

@@ -36,6 +36,23 @@ type DeleteGroupHeader struct {
 	RemoveOffset bool   `remote:"removeOffset,optional"`
 }
 
+// TablePaging names the fields with which RocketMQ 5.5 gives a table in pages, sorted by name.
+// It starts from the first entry again unless Version is the table's [DataVersion], as JSON.
+type TablePaging struct {
+	First, Max, Version string // of the request: the index of the first entry, and how many
+	Total               string // of the reply: the size of the whole table
+}
+
+// TopicPaging is for GetAllTopicConfig.
+func TopicPaging() TablePaging {
+	return TablePaging{First: "topicSeq", Max: "maxTopicNum", Version: "dataVersion", Total: "totalTopicNum"}
+}
+
+// GroupPaging is for GetAllGroupConfig.
+func GroupPaging() TablePaging {
+	return TablePaging{First: "groupSeq", Max: "maxGroupNum", Version: "dataVersion", Total: "totalGroupNum"}
+}
+
 // ConsumeStatsHeader asks for a group's progress, on one topic or on all.
 type ConsumeStatsHeader struct {
 	Group  string `remote:"consumerGroup"`
@@ -57,6 +74,9 @@ type QueryMessageHeader struct {
 	Begin     int64  `remote:"beginTimestamp"`
 	End       int64  `remote:"endTimestamp"`
 	IndexType string `remote:"indexType,optional"` // K for a key, U for a message id
+
+	// LastKey is the entry after which a RocksDB index goes on: hour@topic@indexType@key@id@commitLogOffset.
+	LastKey string `remote:"lastKey,optional"`
 }
 
 // QueryMessageReply says how far the index has got.

@@ -20,7 +20,13 @@ const (
 	TraceTopic      = "RMQ_SYS_TRACE_TOPIC"
 	TimerTopic      = "rmq_sys_wheel_timer"
 	ReplySuffix     = "_REPLY_TOPIC" // follows the cluster's name
+
+	RocksDBHalfTopic   = "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC"
+	RocksDBOpHalfTopic = "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC"
 )
+
+// ProxyTopic is the topic through which RocketMQ 5 proxies tell each other of their clients.
+const ProxyTopic = "DefaultHeartBeatSyncerTopic"
 
 // CloudTracePrefix and a region make the trace topic of a hosted cluster.
 const CloudTracePrefix = "rmq_sys_TRACE_DATA_"
@@ -76,7 +82,7 @@ func SendForbidden(topic string) bool {
 // IsSystem reports whether topic has one of the names that RocketMQ reserves.
 func IsSystem(topic string) bool {
 	switch topic {
-	case AutoCreateTopic, TraceTopic, "BenchmarkTest", "CHECKPOINT_TOPIC":
+	case AutoCreateTopic, TraceTopic, "BenchmarkTest", "CHECKPOINT_TOPIC", RocksDBHalfTopic, RocksDBOpHalfTopic:
 		return true
 	}
 	return SendForbidden(topic) || strings.HasPrefix(topic, "rmq_sys_")
