@@ -72,6 +72,7 @@ func Main(m *testing.M, cleanups ...func()) {
 		err = goleak.Find(
 			goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).purgeStaleWorkers"),
 			goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*poolCommon).ticktock"),
+			goleak.IgnoreAnyFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"), // nothing stops the cache of PrepareStmt
 		)
 	}
 	if err != nil {
