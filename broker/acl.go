@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"crypto/hmac"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/acl"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -42,10 +45,11 @@ type need struct {
 	anyOf      Rights
 }
 
-var needAdmin = need{kind: "Cluster"}
+// onCluster is the need of a request about the whole broker. On 4.9.7 only an admin has it.
+func onCluster(anyOf Rights) need { return need{acl.Cluster, "*", anyOf} }
 
 func onGroup(name string, anyOf Rights) need {
-	return need{"Group", strings.TrimPrefix(name, names.RetryPrefix), anyOf}
+	return need{acl.Group, strings.TrimPrefix(name, names.RetryPrefix), anyOf}
 }
 
 func onTopic(name string, anyOf Rights) need {
@@ -56,16 +60,41 @@ func onTopic(name string, anyOf Rights) need {
 }
 
 // onPlainTopic is for the requests that treat a retry topic like any other topic.
-func onPlainTopic(name string, anyOf Rights) need { return need{"Topic", name, anyOf} }
+func onPlainTopic(name string, anyOf Rights) need { return need{acl.Topic, name, anyOf} }
 
-func (u User) has(n need) bool {
-	for pattern, rights := range map[string]map[string]Rights{"Topic": u.Topics, "Group": u.Groups}[n.kind] {
-		prefix, isPrefix := strings.CutSuffix(pattern, "*")
-		if rights&n.anyOf != 0 && (pattern == n.name || isPrefix && strings.HasPrefix(n.name, prefix)) {
-			return true
+// actions returns the rights as ACL rules name them.
+func (r Rights) actions() []string { return acl.SortActions(strings.Split(r.String(), "|")) }
+
+// allows finds the narrowest of a user's rules that is about a need. ACL 1.0
+// takes that one whatever its actions; 2.0 looks only at those with a needed action.
+func (b *server) allows(user acl.User, n need, from netip.Addr) bool {
+	if n.kind == acl.Cluster {
+		n.name = b.config.ClusterName
+	}
+	var best acl.Rule
+	needed := n.anyOf.actions()
+	for _, rule := range user.Rules {
+		applies := !b.v5() || slices.ContainsFunc(needed, rule.Has) && admits(rule.SourceIPs, from)
+		if applies && rule.Covers(n.kind+":"+n.name) && (best.Resource == "" || outranks(rule, best)) {
+			best = rule
 		}
 	}
-	return false
+	return !best.Deny && slices.ContainsFunc(needed, best.Has)
+}
+
+func outranks(rule, other acl.Rule) bool {
+	if rule.Fallback != other.Fallback {
+		return other.Fallback
+	}
+	return strings.HasSuffix(other.Resource, "*") && other.Covers(rule.Resource)
+}
+
+// admits reports whether an address is among addresses and CIDR ranges. An empty list admits all.
+func admits(sources []string, from netip.Addr) bool {
+	return len(sources) == 0 || slices.ContainsFunc(sources, func(source string) bool {
+		within, _ := netip.ParsePrefix(source)
+		return source == from.String() || within.Contains(from)
+	})
 }
 
 func authorize(b *server, c *call) reply {
@@ -82,21 +111,23 @@ func authorize(b *server, c *call) reply {
 	if !b.v5() {
 		signed = signed.With("_UNIQUE_KEY_QUERY", "")
 	}
-	user, known := b.cluster.users[key]
+	user, known := b.users.byName[key]
 	switch {
 	case key == "":
 		return deny("%s", byVersion(b.config.Version, "username cannot be null.", "No accessKey is configured"))
 	case !known:
 		return deny(byVersion(b.config.Version, "User:%s is not found.", "No acl config for %s"), key)
-	case !hmac.Equal([]byte(c.Fields.Get(remote.FieldSignature)), []byte(remote.Signature(user.SecretKey, signed, c.Body))):
+	case user.Disabled:
+		return deny("User:%s is disabled.", key)
+	case !hmac.Equal([]byte(c.Fields.Get(remote.FieldSignature)), []byte(remote.Signature(user.Password, signed, c.Body))):
 		return deny(byVersion(b.config.Version, "check signature failed for User:%s.", "Check signature failed for accessKey=%s"), key)
 	case b.v5() && c.Code == remote.Heartbeat && namesNoGroup(c.Body): // even from an admin
 		return deny("authorization context is empty.")
-	case user.Admin:
+	case user.Admin && (b.v5() || !user.HasNamedRules()):
 		return nil
 	}
 	for _, n := range byVersion(b.config.Version, needsV5, needsV4)(c.Request) {
-		if (n.name != "" || n == needAdmin) && !user.has(n) {
+		if n.name != "" && (n.kind != acl.Cluster || !user.Admin) && !b.allows(user, n, c.client.addr.Addr()) {
 			return deny("User:%s has no permission to access %s:%s, no matched policies.", key, n.kind, n.name)
 		}
 	}
@@ -173,8 +204,10 @@ func needsV5(r *Request) []need {
 		var config remote.GroupConfig
 		_ = remote.Unmarshal(r.Body, &config)
 		return []need{onGroup(cmp.Or(config.Name, "?"), Create)}
+	case remote.UpdateBrokerConfig, remote.CreateUser, remote.UpdateUser, remote.DeleteUser, remote.CreateACL, remote.UpdateACL, remote.DeleteACL, createStaticTopic:
+		return []need{onCluster(Update)}
 	}
-	return []need{needAdmin}
+	return []need{onCluster(Get)}
 }
 
 // needsV4 follows ACL 1.0, which checks few requests. A batch is not among them.
@@ -190,7 +223,7 @@ func needsV4(r *Request) []need {
 	case remote.Heartbeat:
 		return heartbeatNeeds(r.Body, V4)
 	case remote.CreateTopic, remote.UpdateBrokerConfig, remote.DeleteTopicInBroker, remote.CreateGroup, remote.DeleteGroup:
-		return []need{needAdmin}
+		return []need{onCluster(Update)}
 	}
 	return nil
 }

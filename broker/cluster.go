@@ -303,6 +303,9 @@ func (c *Cluster) AddUser(user User) error {
 	user.Topics, user.Groups = maps.Clone(user.Topics), maps.Clone(user.Groups)
 	return c.locked(func() error {
 		c.users[user.AccessKey] = user
+		for _, b := range c.brokers {
+			b.users.add(user)
+		}
 		return nil
 	})
 }

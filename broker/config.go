@@ -223,6 +223,8 @@ type Config struct {
 	// ShutdownWaitTime is how long [Cluster.Stop] has a 5.5.1 broker answer
 	// GO_AWAY before it closes its connections. Default: 100 ms.
 	ShutdownWaitTime time.Duration
+
+	brokerPermission *int // by [Config.Set]; nil is read and write
 }
 
 const (

@@ -63,7 +63,7 @@ func (s *nameServer) addTopic(b *server, topic remote.TopicConfig) {
 		s.queues[topic.Name] = map[string]remote.QueueData{}
 	}
 	s.queues[topic.Name][broker] = remote.QueueData{
-		Broker: broker, Perm: topic.Perm, ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues, SysFlag: topic.SysFlag,
+		Broker: broker, Perm: b.routedPermission(topic), ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues, SysFlag: topic.SysFlag,
 	}
 }
 

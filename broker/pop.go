@@ -94,6 +94,9 @@ func (s *popService) deadline(bornTime, pollMillis int64) time.Time {
 // check returns the refusal of a POP or a notification, or nil.
 func (s *popService) check(groupName, topicName string, queueID int, ordered bool) reply {
 	b := s.broker
+	if refusal := b.closedTo(remote.PermRead, "pop"); refusal != nil {
+		return refusal
+	}
 	switch topic, exists := b.topics[topicName]; {
 	case !exists:
 		return noSuchTopic(topicName)

@@ -92,6 +92,9 @@ func (ps *pullService) holdPull(c *call, key queueKey, offset int64, matches fil
 
 func (ps *pullService) checkPull(h *remote.PullHeader) (group remote.GroupConfig, matches filter, refusal reply) {
 	b := ps.server
+	if refusal := b.closedTo(remote.PermRead, "pulling"); refusal != nil {
+		return group, matches, refusal
+	}
 	group, groupExists := b.configs.findGroup(h.Group)
 	topic, topicExists := b.topics[h.Topic]
 	switch {

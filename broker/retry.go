@@ -27,6 +27,9 @@ func (ss *sendService) sendBack(c *call, h *remote.SendBackHeader) reply {
 	if !exists {
 		return noSuchGroup(h.Group)
 	}
+	if refusal := b.closedTo(remote.PermWrite, "sending"); refusal != nil {
+		return refusal
+	}
 	if group.RetryQueues <= 0 {
 		return ok(nil) // and the message is lost
 	}

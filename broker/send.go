@@ -70,6 +70,10 @@ func (ss *sendService) send(c *call, h *remote.SendHeader) reply {
 // returns the record that the header describes.
 func (ss *sendService) checkSend(c *call, h *remote.SendHeader) (r remote.Record, refusal reply) {
 	b := ss.server
+	// For other topics, a closed broker counts on the route to keep producers away.
+	if refusal := b.closedTo(remote.PermWrite, "sending"); refusal != nil && b.topics[h.Topic].Order {
+		return r, refusal
+	}
 	if refusal := b.configs.checkTopicName(h.Topic); refusal != nil {
 		return r, refusal
 	}

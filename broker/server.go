@@ -24,6 +24,7 @@ type server struct {
 
 	// What a real broker has on disk.
 	*catalog
+	users        *userTable
 	store        store
 	savedOffsets map[groupQueue]int64
 
@@ -86,6 +87,9 @@ func (b *server) timeOf(timestamp int64) time.Time {
 }
 
 func (b *server) started() {
+	if b.users == nil {
+		b.users = newUserTable(b)
+	}
 	b.resetVolatile()
 	b.configs.createOwnTopics()
 	b.replicas.joined(b)
@@ -183,6 +187,11 @@ func (b *server) handle(c *call) reply {
 	handler := handlers[c.Code]
 	if handler == nil && b.v5() {
 		handler = handlersSinceV5[c.Code]
+	}
+	if handler == nil {
+		if aboutUsers := b.users.handler(c.Code); aboutUsers != nil {
+			return aboutUsers(b.users, c)
+		}
 	}
 	if handler == nil || c.client.vip && (c.Code == remote.PullMessage || c.Code == remote.LitePullMessage) {
 		return notSupported(c.Code)

@@ -52,6 +52,7 @@ func (c *Config) settings() map[string]setting {
 		"brokerClusterName":             text(&c.ClusterName, strings.Clone),
 		"brokerName":                    text(&c.BrokerName, strings.Clone),
 		"brokerNotActiveTimeoutMillis":  number(&c.BrokerNotActiveTimeout, ms),
+		permissionKey:                   permissionSetting(c),
 		"brokerRole":                    text(&c.BrokerRole, strings.ToUpper),
 		"enablePropertyFilter":          boolean(&c.EnablePropertyFilter, true),
 		"enableRetryTopicV2":            boolean(&c.EnableRetryTopicV2, true),
@@ -192,17 +193,22 @@ func (cs *configService) set(key, value string) error {
 		return err
 	}
 	cs.createOwnTopics()
+	if strings.TrimSpace(key) == permissionKey && cs.server.registered {
+		cs.server.register()
+	}
 	cs.server.wakeBy(time.Now())
 	return nil
 }
 
+// updateConfig is as lax as a real broker. It passes over a key or a value that it cannot use, and reads any word but "true" as false.
 func (cs *configService) updateConfig(c *call) reply {
+	settings := cs.server.config.settings()
 	for line := range strings.Lines(string(c.Body)) {
-		if key, value, found := strings.Cut(line, "="); found {
-			if err := cs.set(key, value); err != nil && !errors.Is(err, ErrUnknownSetting) {
-				return fail(remote.SystemError, "%v", err)
-			}
+		key, value, _ := strings.Cut(line, "=")
+		if s, known := settings[strings.TrimSpace(key)]; known && (s.format() == "true" || s.format() == "false") {
+			value = strconv.FormatBool(strings.EqualFold(strings.TrimSpace(value), "true"))
 		}
+		_ = cs.set(key, value)
 	}
 	return ok(nil)
 }
@@ -220,6 +226,12 @@ func (cs *configService) getConfig(*call) reply {
 	values["brokerIP1"] = b.addr.Addr().String()
 	values["listenPort"] = fmt.Sprint(b.addr.Port())
 	values["namesrvAddr"] = b.cluster.namesrvAddr()
+	if users := b.config.Users; !b.v5() {
+		values["aclEnable"] = strconv.FormatBool(len(users) > 0)
+	} else if len(users) > 0 { // a real broker shows these if they are in its file, with the password
+		values["authenticationEnabled"], values["authorizationEnabled"] = "true", "true"
+		values["initAuthenticationUser"] = string(remote.Marshal(remote.User{Name: users[0].AccessKey, Password: users[0].SecretKey}))
+	}
 	if b.isSlave() {
 		values["brokerRole"] = "SLAVE"
 	}
