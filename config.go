@@ -53,10 +53,9 @@ type ClientConfig struct {
 	// master. The admin client ignores it. Default: -Drocketmq.zone.mode=true, or else ROCKETMQ_ZONE_MODE=true.
 	ZoneMode bool
 
-	// ClientID names this client to brokers, which show it with "@rmqgo" added:
-	// that is how our members know each other. Two live members of a group must
-	// not share one. Default: host name, process id and a random part, which
-	// clients of different groups have in common if they share Connections.
+	// ClientID begins the id under which brokers list this client. A random part
+	// follows it, so replicas may have the same one. It also names a broadcasting
+	// member's offset file. Default: host name and process id.
 	ClientID string
 
 	// Credentials signs each request, for clusters with ACL. Give a

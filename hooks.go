@@ -94,11 +94,14 @@ const (
 type Event struct {
 	Kind   EventKind
 	Group  string
-	Queue  Queue // only its Topic, for an event about a whole topic
+	Queue  Queue // only its Topic, for an event about a whole topic or about a retry
 	Offset int64
 	Count  int64 // messages affected
 	MsgID  string
 	Err    error
+
+	// RetryQueue is where a retry is stored, at Offset. Queue then names the topic that it was sent to.
+	RetryQueue Queue
 }
 
 // EventKind names an event. Its text is the log message.
@@ -119,10 +122,14 @@ const (
 	EventModeConflict EventKind = "staying out of the group: its members use another request mode"
 	// EventFilterUnchecked: ACL denied that comparison, and the member joined.
 	EventFilterUnchecked EventKind = "could not compare filters with the group"
-	// EventTopicsDiffer: members of one group subscribe to different topics.
+	// EventTopicsDiffer: members of one group subscribe to different topics, and some are
+	// other clients or of an older release. Some queues are then not read.
 	EventTopicsDiffer EventKind = "members subscribe to different topics"
-	// EventDuplicateClientID: another member of the group has this one's client id.
-	EventDuplicateClientID EventKind = "two members share a client id"
+	// EventRetriesWait: retries of a topic have been set aside, and no live member subscribes to it.
+	EventRetriesWait EventKind = "retries wait for a member with their topic"
+	// EventDuplicateClientID: a broker still lists a closed connection of this member. Beside
+	// other clients, which count it twice, some queues wait until that ends, up to 2 min.
+	EventDuplicateClientID EventKind = "member is listed twice"
 	// EventPanic: a handler, middleware, hook or callback panicked. Err has the stack.
 	EventPanic EventKind = "panic recovered"
 	// EventHookChangeIgnored: a Send hook changed more than a message's Properties.

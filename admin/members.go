@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -119,7 +120,20 @@ func (a *groupAdmin) askMember(ctx context.Context, group string, m *Member) {
 	slices.SortFunc(m.Queues, rocketmq.Queue.Compare)
 }
 
+// disagree allows for different topics among members that share each topic only with its subscribers.
 func disagree(members []Member) bool {
 	heard := slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.Silence != "" })
-	return slices.ContainsFunc(heard, func(m Member) bool { return !slices.Equal(m.Subscriptions, heard[0].Subscriptions) })
+	if slices.ContainsFunc(members, func(m Member) bool { return !clientid.Parse(m.ClientID).ReadsDescriptions }) {
+		return slices.ContainsFunc(heard, func(m Member) bool { return !slices.Equal(m.Subscriptions, heard[0].Subscriptions) })
+	}
+	filters := map[string]Subscription{}
+	for _, m := range heard {
+		for _, s := range m.Subscriptions {
+			if other, shared := filters[s.Topic]; shared && other != s {
+				return true
+			}
+			filters[s.Topic] = s
+		}
+	}
+	return false
 }

@@ -15,9 +15,11 @@ import (
 )
 
 // Allocation is what one member knows when it works out its share of one topic.
+//
+// The id of one of our members is its ClientID, a "#", and a part that is new at each start.
 type Allocation struct {
 	Member    string           // this member's client id
-	Members   []string         // every member's, sorted as Java sorts them
+	Members   []string         // of those that share the topic, sorted as Java sorts them
 	Queues    []rocketmq.Queue // sorted
 	Namespace string
 }

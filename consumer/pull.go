@@ -170,8 +170,14 @@ func (c *Pull) SeekToTime(ctx context.Context, q rocketmq.Queue, t time.Time) er
 // Pause hands out no more messages from the given queues, or from any if none is given.
 func (c *Pull) Pause(queues ...rocketmq.Queue) { c.consumer.SetPaused(true, queues) }
 
-// Resume undoes Pause for the given queues, or for all if none is given.
+// Resume is as [Push.Resume].
 func (c *Pull) Resume(queues ...rocketmq.Queue) { c.consumer.SetPaused(false, queues) }
+
+// PauseTopic hands out no more messages of topic, from the queues that the member has or gets later.
+func (c *Pull) PauseTopic(topic string) { c.Pause(rocketmq.Queue{Topic: c.topics.normal(topic)}) }
+
+// ResumeTopic undoes PauseTopic. What Pause has paused stays so.
+func (c *Pull) ResumeTopic(topic string) { c.Resume(rocketmq.Queue{Topic: c.topics.normal(topic)}) }
 
 // Snapshot returns the consumer's state, without any request.
 func (c *Pull) Snapshot() Snapshot { return snapshotOf(c.consumer.Status()) }

@@ -109,8 +109,16 @@ func (c *Push) Run(ctx context.Context) error {
 // queue stands for all that its broker has of the topic, and other members go on with them.
 func (c *Push) Pause(queues ...rocketmq.Queue) { c.consumer.SetPaused(true, queues) }
 
-// Resume undoes Pause for the given queues, or for all if none is given.
+// Resume undoes Pause for the given queues. If none is given it resumes everything, paused topics included.
 func (c *Push) Resume(queues ...rocketmq.Queue) { c.consumer.SetPaused(false, queues) }
+
+// PauseTopic starts no more messages of topic on this member: none from the queues that it has or
+// gets later, and no retries. Those keep their count, and the retries of other topics go on.
+// It may be called before Subscribe or Start. Running handlers finish.
+func (c *Push) PauseTopic(topic string) { c.Pause(rocketmq.Queue{Topic: c.topics.normal(topic)}) }
+
+// ResumeTopic undoes PauseTopic. What Pause has paused stays so.
+func (c *Push) ResumeTopic(topic string) { c.Resume(rocketmq.Queue{Topic: c.topics.normal(topic)}) }
 
 // SetConsumeThreads changes ConsumeThreadMin and ConsumeThreadMax. Handlers over a lowered limit finish first.
 func (c *Push) SetConsumeThreads(least, most int) error {

@@ -35,6 +35,10 @@ type QueueSnapshot struct {
 	State QueueState
 	Err   error // what keeps it in that state, if anything
 
+	// RetriesOf is set for a second reader of a retry queue, which takes only the retries that were set
+	// aside for that topic: while it was paused, or by a member that lacks it. Its lag counts the others too.
+	RetriesOf string
+
 	Offset    int64 // the lowest that is not settled; -1 until it is known
 	Committed int64 // as last stored; -1 until then
 	MaxOffset int64 // the end of the queue at the last pull
@@ -84,10 +88,10 @@ var queueStates = map[pull.State]QueueState{
 }
 
 func snapshotOf(status consume.Status) Snapshot {
-	s := Snapshot{ClientID: status.ClientID, Members: slices.Clone(status.Members), Idle: whyIdle(status), MissingTopics: status.MissingTopics}
+	s := Snapshot{ClientID: status.ID, Members: slices.Clone(status.Members), Idle: whyIdle(status), MissingTopics: status.MissingTopics}
 	for _, q := range status.Queues {
 		s.Queues = append(s.Queues, QueueSnapshot{
-			Queue: q.Queue, State: queueStates[q.State], Err: q.Err, Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset,
+			Queue: q.Queue, RetriesOf: q.RetriesOf, State: queueStates[q.State], Err: q.Err, Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset,
 			Buffered: q.Buffered, BufferedBytes: q.Bytes, Running: q.Running, Skipped: q.Skipped, LastPull: q.LastPull, OldestAge: q.OldestAge,
 		})
 	}
@@ -97,7 +101,7 @@ func snapshotOf(status consume.Status) Snapshot {
 			Buffered: p.Unsettled, BufferedBytes: p.Bytes, Running: p.Running, LastPull: p.LastPop, OldestAge: p.OldestAge,
 		})
 	}
-	slices.SortFunc(s.Queues, func(a, b QueueSnapshot) int { return a.Queue.Compare(b.Queue) })
+	slices.SortStableFunc(s.Queues, func(a, b QueueSnapshot) int { return a.Queue.Compare(b.Queue) })
 	return s
 }
 

@@ -102,6 +102,9 @@ func (p Properties) With(name, value string) Properties {
 	return Properties(AppendProperty(out, name, value))
 }
 
+// PropSetAside is this module's own. It marks a retry that waits for a member which consumes its topic.
+const PropSetAside = "__RMQGO_SET_ASIDE"
+
 // IsSystemProperty reports whether a name belongs to RocketMQ and not to applications.
 func IsSystemProperty(name string) bool {
 	switch name {
@@ -110,7 +113,7 @@ func IsSystemProperty(name string) bool {
 		PropRealTopic, PropRealQueueID, PropRetryTopic, PropOriginMessageID,
 		PropTransaction, PropProducerGroup, PropCheckImmunity, PropCheckTimes,
 		PropCorrelationID, PropReplyTo, PropTTL, PropMessageType, PropPushReplyTime,
-		PropCluster, PropRegion, PropTraceOn, PropPopHandle, PropFirstPopTime, PropOriginGroup, PropPriority,
+		PropCluster, PropRegion, PropTraceOn, PropPopHandle, PropFirstPopTime, PropOriginGroup, PropPriority, PropSetAside,
 		"MIN_OFFSET", "MAX_OFFSET", "BUYER_ID", "TRANSFER_FLAG", "CORRECTION_FLAG", "MQ2_FLAG",
 		"RECONSUME_TIME", "MAX_RECONSUME_TIMES", "CONSUME_START_TIME", "POP_CK_OFFSET",
 		"TRAN_PREPARED_QUEUE_OFFSET", "__transactionId__", "DUP_INFO", "EXTEND_UNIQ_INFO", "INSTANCE_ID", "ARRIVE_TIME",

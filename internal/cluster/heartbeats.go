@@ -37,6 +37,7 @@ type replica struct {
 }
 
 type member struct {
+	id       string              // under which the brokers list it
 	consumer remote.ConsumerData // zero for a producer
 	targets  map[string]*target  // by address
 }
@@ -56,8 +57,8 @@ func newHeartbeats(config Config, tasks *task.Group, links *Links, wantedBy func
 }
 
 // Join keeps client in its group, on the brokers of the topics that it watches.
-// A consumer calls it again when its subscriptions change.
-func (h *Heartbeats) Join(client *Client, consumer remote.ConsumerData) {
+// A consumer calls it again when its subscriptions change, or the id under which it is listed.
+func (h *Heartbeats) Join(client *Client, id string, consumer remote.ConsumerData) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if client.closed() {
@@ -68,7 +69,7 @@ func (h *Heartbeats) Join(client *Client, consumer remote.ConsumerData) {
 		m = &member{targets: map[string]*target{}}
 		h.members[client] = m
 	}
-	m.consumer = consumer
+	m.id, m.consumer = id, consumer
 	for addr, t := range m.targets {
 		h.announceLocked(client, addr, t)
 	}

@@ -60,7 +60,7 @@ func (h *Heartbeats) rosterLocked(l *Link) *roster {
 
 // bodyLocked returns a heartbeat for members that have the same id.
 func (h *Heartbeats) bodyLocked(clients ...*Client) []byte {
-	data := remote.HeartbeatData{ClientID: clients[0].ID}
+	data := remote.HeartbeatData{ClientID: h.members[clients[0]].id}
 	for _, client := range clients {
 		if producer := (remote.ProducerData{Group: client.Group}); client.Role != Producer {
 			data.Consumers = append(data.Consumers, h.members[client].consumer)
@@ -163,7 +163,8 @@ func (h *Heartbeats) sendMerged(ctx context.Context, r *roster) error {
 			defer r.turns.release(client.group())
 		}
 		if held[client.group()] {
-			byID[client.ID] = append(byID[client.ID], client)
+			id := h.members[client].id
+			byID[id] = append(byID[id], client)
 		}
 	}
 	var bodies [][]byte

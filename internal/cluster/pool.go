@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"crypto/rand"
 	"fmt"
 	"os"
 	"reflect"
@@ -11,12 +10,10 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/opaque"
 	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 )
-
-// IDSuffix ends the id of every client of this module.
-const IDSuffix = "@rmqgo"
 
 // Pool is the state behind a rocketmq.Connections.
 type Pool struct {
@@ -71,7 +68,7 @@ func identity(value any) any {
 // share is the clients that agree on a sharingKey.
 type share struct {
 	reserved []*Client
-	ids      map[Channel]string // for the clients that name no id
+	random   map[Channel]string // the part of their ids that no other process has
 	cluster  *Cluster           // nil while no client uses it
 }
 
@@ -88,7 +85,7 @@ type Reservation struct {
 }
 
 // Reserve gives client the first channel on which brokers can tell it from the
-// other members of its group, and that channel's id unless it has one.
+// other members of its group, and an id that begins with its ClientID.
 func (p *Pool) Reserve(config Config, client *Client) *Reservation {
 	r := &Reservation{pool: p, key: keyOf(config), config: config, client: client}
 	r.Open = sync.OnceValue(r.open)
@@ -99,13 +96,11 @@ func (p *Pool) Reserve(config Config, client *Client) *Reservation {
 	}
 	s := p.shares[r.key]
 	if s == nil {
-		s = &share{ids: map[Channel]string{}}
+		s = &share{random: map[Channel]string{}}
 		p.shares[r.key] = s
 	}
-	for named := client.ID != ""; ; client.Channel++ {
-		if !named {
-			client.ID = s.idOf(client.Channel)
-		}
+	for ; ; client.Channel++ {
+		client.ID = s.idOn(client.Channel, config.ClientID)
 		if !slices.ContainsFunc(s.reserved, client.conflictsWith) {
 			break
 		}
@@ -114,12 +109,16 @@ func (p *Pool) Reserve(config Config, client *Client) *Reservation {
 	return r
 }
 
-func (s *share) idOf(channel Channel) string {
-	if s.ids[channel] == "" {
-		host, _ := os.Hostname() // only a label: the random part makes the id unique
-		s.ids[channel] = fmt.Sprintf("%s@%d#%s%s", host, os.Getpid(), rand.Text()[:10], IDSuffix)
+// idOn never returns the name alone. Replicas often have the same one, and members with one id take the same queues.
+func (s *share) idOn(channel Channel, name string) string {
+	if s.random[channel] == "" {
+		s.random[channel] = clientid.Random()
 	}
-	return s.ids[channel]
+	if name == "" {
+		host, _ := os.Hostname() // only a label
+		name = fmt.Sprintf("%s@%d", host, os.Getpid())
+	}
+	return clientid.New(name, s.random[channel])
 }
 
 // conflictsWith reports whether two clients need a connection each. A broker lists
@@ -158,7 +157,7 @@ func (r *Reservation) giveUp(c *Cluster) (last bool) {
 		delete(r.pool.shares, r.key)
 	}
 	if channel != mainChannel && !slices.ContainsFunc(s.reserved, func(other *Client) bool { return other.Channel == channel }) {
-		delete(s.ids, channel)
+		delete(s.random, channel)
 		c.Links.abort(func(l *Link) bool { return l.channel == channel }, rocketmq.ErrClosed)
 	}
 	if last = len(c.clients.all()) == 0; last && s.cluster == c {

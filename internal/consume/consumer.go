@@ -220,7 +220,7 @@ func (c *Consumer) Observers() (*dispatch.Observers, error) {
 	}
 }
 
-// SetPaused pauses or resumes the given queues, or all if none is given.
+// SetPaused pauses or resumes the given queues, or all if none is given. One without a broker stands for its topic.
 func (c *Consumer) SetPaused(paused bool, queues []rocketmq.Queue) {
 	if c.config.Member.Pops { // a POP reads all the queues that a broker has of a topic
 		for _, q := range slices.Clone(queues) {
@@ -241,7 +241,6 @@ func (c *Consumer) SetPaused(paused bool, queues []rocketmq.Queue) {
 type Status struct {
 	group.Status
 	Phase         Phase
-	ClientID      string
 	MissingTopics []string
 	Queues        []pull.Status
 	Streams       []pop.Status
@@ -254,7 +253,7 @@ func (c *Consumer) Status() Status {
 	if in == nil {
 		return status
 	}
-	status.Status, status.ClientID, status.Queues = in.member.Status(), in.session.Config.ClientID, in.queues.Status()
+	status.Status, status.Queues = in.member.Status(), append(in.queues.Status(), in.queues.SetAsideStatus()...)
 	status.Streams = in.streams.Status()
 	for _, topic := range status.Wanted.Topics() {
 		if in.session.CachedRoute(topic) == nil {

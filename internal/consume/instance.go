@@ -33,6 +33,7 @@ type instance struct {
 	streams   *pop.Streams
 	receiver  *pop.Receiver // if there is no pool
 	afterPop  *offsets.AfterPop
+	setAside  *offsets.SetAside
 	running   sync.WaitGroup
 
 	// For a broadcasting member:
@@ -62,8 +63,9 @@ func newInstance(c *Consumer) (*instance, error) {
 		store = in.local
 	}
 	in.positions = offsets.NewPositions(s, store, config.Start)
+	in.setAside = offsets.NewSetAside(s, config.Member.Group, func() { in.member.Wake() }, func(topic string) { in.member.SetAside(topic) })
 	in.queues = pull.New(config.Pull, pull.Env{
-		Session: s, Store: store, Positions: in.positions, Scheduler: c.scheduler, Pauses: &c.pauses,
+		Session: s, Store: store, Positions: in.positions, SetAside: in.setAside, Scheduler: c.scheduler, Pauses: &c.pauses,
 		RunCtx: c.shutdown.runCtx, HandlerCtx: c.shutdown.handlerCtx, RequestCtx: c.shutdown.requestCtx,
 	})
 	in.streams = pop.New(config.Pop, pop.Env{
@@ -75,7 +77,7 @@ func newInstance(c *Consumer) (*instance, error) {
 	} else {
 		in.receiver = pop.NewReceiver(in.streams)
 	}
-	config.Member.Announced = in.positions.MarkAwaited
+	config.Member.Announced, config.Member.Ordered = in.positions.MarkAwaited, config.Pull.Ordered()
 	in.member = group.NewMember(s, config.Member, assignee{in.queues, in})
 	in.afterPop = offsets.NewAfterPop(s, config.Member.Group, in.member.Wake)
 	return in, nil
@@ -87,8 +89,8 @@ type assignee struct {
 	consumer *instance
 }
 
-func (a assignee) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, allOurs bool) {
-	a.Queues.Assign(subs, queues, allOurs)
+func (a assignee) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, peers subscription.Peers) {
+	a.Queues.Assign(subs, queues, peers)
 	if member := &a.consumer.config.Member; member.Pops {
 		a.consumer.streams.Subscribe(subs)
 	} else if !member.Broadcasting && !member.SelfAssigned {
@@ -97,6 +99,10 @@ func (a assignee) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, 
 }
 
 func (a assignee) PopRetryTopics() []string { return a.consumer.afterPop.RetryTopics() }
+
+func (a assignee) WithRetries(setAside []rocketmq.Queue, lookAgain bool) []rocketmq.Queue {
+	return a.consumer.setAside.Existing(setAside, lookAgain)
+}
 
 // NewObservers returns what watches the messages that a member gets through s.
 func NewObservers(s *session.Session, member *group.Config) *dispatch.Observers {
@@ -115,11 +121,13 @@ func (in *instance) routeChanged(topic string) {
 func (in *instance) joined(broker string) {
 	in.session.Watch(in.config.Member.RetryTopic(), broker)
 	in.queues.Reconnected(broker)
+	in.setAside.Reconnected(broker)
 	in.membersChanged()
 }
 
 func (in *instance) membersChanged() {
 	in.afterPop.Doubt()
+	in.setAside.Doubt()
 	in.member.Wake()
 }
 

@@ -93,9 +93,7 @@ func withDefaults(cc rocketmq.ClientConfig) rocketmq.ClientConfig {
 	cc.PollNameServerInterval = cmp.Or(cc.PollNameServerInterval, 30*time.Second)
 	cc.HeartbeatBrokerInterval = cmp.Or(cc.HeartbeatBrokerInterval, 30*time.Second)
 	cc.Hooks = slices.Clone(cc.Hooks)
-	if cc.ClientID = strings.TrimSpace(cc.ClientID); cc.ClientID != "" {
-		cc.ClientID += cluster.IDSuffix
-	}
+	cc.ClientID = strings.TrimSpace(cc.ClientID)
 	if cc.Dial == nil {
 		cc.Dial = dialTCP
 	}

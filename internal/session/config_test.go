@@ -125,10 +125,10 @@ func TestHeartbeatBrokerIntervalPacesHeartbeats(t *testing.T) {
 	})
 }
 
-func TestClientIDsAreUniqueUnlessGiven(t *testing.T) {
+func TestClientIDsAreUniqueAndBeginWithTheGivenName(t *testing.T) {
 	inBubble(t, broker.Config{}, func(t *testing.T, w *world) {
 		heartbeats := w.watch(remote.Heartbeat)
-		for _, w.cc.ClientID = range []string{"", "", " pod-7 "} {
+		for _, w.cc.ClientID = range []string{"", "", " pod-7 ", "pod-7"} {
 			w.consume()
 		}
 		ids := map[string]bool{}
@@ -137,7 +137,13 @@ func TestClientIDsAreUniqueUnlessGiven(t *testing.T) {
 			must(t, remote.Unmarshal(request.Body, &heartbeat))
 			ids[heartbeat.ClientID] = true
 		}
-		if len(ids) != 3 || !ids["pod-7@rmqgo"] {
+		named := 0
+		for id := range ids {
+			if strings.HasPrefix(id, "pod-7#") && strings.HasSuffix(id, "@rmqgo") {
+				named++
+			}
+		}
+		if len(ids) != 4 || named != 2 {
 			t.Errorf("the broker saw %v", ids)
 		}
 	})

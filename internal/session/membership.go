@@ -9,18 +9,18 @@ import (
 
 // JoinProducers keeps the session in its owner's producer group, on the masters of its watched topics.
 func (gs *Groups) JoinProducers() {
-	gs.handle.cluster().Heartbeats.Join(gs.handle.client, remote.ConsumerData{})
+	gs.handle.cluster().Heartbeats.Join(gs.handle.client, gs.handle.client.ID, remote.ConsumerData{})
 }
 
-// JoinConsumers keeps the session in its owner's consumer group, on every broker
-// of its watched topics. Call it again when the subscriptions change.
-func (gs *Groups) JoinConsumers(member remote.ConsumerData) {
+// JoinConsumersAs keeps the session in its owner's consumer group, on every broker
+// of its watched topics. Call it again when the id or the subscriptions change.
+func (gs *Groups) JoinConsumersAs(id string, member remote.ConsumerData) {
 	member.Group = gs.handle.client.Group
 	member.Subscriptions = slices.Clone(member.Subscriptions)
 	for i := range member.Subscriptions {
 		member.Subscriptions[i].Topic = gs.handle.namespace.Wrap(member.Subscriptions[i].Topic)
 	}
-	gs.handle.cluster().Heartbeats.Join(gs.handle.client, member)
+	gs.handle.cluster().Heartbeats.Join(gs.handle.client, id, member)
 }
 
 // Heartbeat makes sure that the broker at addr knows the membership now, for a

@@ -66,7 +66,9 @@ func (r *Reporter) Report(event rocketmq.Event) {
 
 func (r *Reporter) logEvent(event rocketmq.Event) {
 	var attrs []slog.Attr
-	if event.Queue.Broker != "" {
+	if event.RetryQueue.Broker != "" {
+		attrs = append(attrs, slog.String("topic", event.Queue.Topic), slog.String("queue", event.RetryQueue.String()))
+	} else if event.Queue.Broker != "" {
 		attrs = append(attrs, slog.String("queue", event.Queue.String()))
 	} else if event.Queue.Topic != "" {
 		attrs = append(attrs, slog.String("topic", event.Queue.Topic))

@@ -11,7 +11,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,9 +28,6 @@ import (
 // maxServedBytes bounds the brokers' requests that one client serves at once.
 // Each counts as at least minServedBytes, which bounds their number too.
 const maxServedBytes, minServedBytes = 64 << 20, 16 << 10
-
-// IsOurs reports whether a client id belongs to a client of this module, which keeps its hand-over rules.
-func IsOurs(clientID string) bool { return strings.HasSuffix(clientID, cluster.IDSuffix) }
 
 // Owner is the client that a session serves. Any function may be nil, but a
 // session can join Group only if it has Serve.
@@ -70,7 +66,7 @@ func (o Owner) role() cluster.Role {
 // Session puts the parts together, and owns their lifetime. It is safe for concurrent use.
 // It starts goroutines only once it is used.
 type Session struct {
-	// Config has its defaults filled in, and a ClientID as brokers see it.
+	// Config has its defaults filled in, and the client's plain id as its ClientID.
 	Config    rocketmq.ClientConfig
 	Namespace names.Namespace
 	Log       *slog.Logger
@@ -112,7 +108,7 @@ func New(cc rocketmq.ClientConfig, owner Owner) (*Session, error) {
 	}
 	s.Reporter = &Reporter{group: owner.Group, log: s.Log, hooks: cc.Hooks, tasks: s.tasks}
 	client := &cluster.Client{
-		Role: owner.role(), Group: s.Namespace.Wrap(owner.Group), ID: cc.ClientID, CorrelationPrefix: rand.Text()[:10], Context: s.tasks.Context(),
+		Role: owner.role(), Group: s.Namespace.Wrap(owner.Group), CorrelationPrefix: rand.Text()[:10], Context: s.tasks.Context(),
 		Serve: s.serve, RouteChanged: s.whileOpen(owner.RouteChanged), Joined: s.whileOpen(owner.Joined), Failed: s.reportForCluster,
 	}
 	reservation := cluster.PoolOf(cc.Connections).Reserve(config, client)

@@ -23,13 +23,17 @@ var root trace.SpanContext
 func TestASendIsAProducerSpanAndIsCounted(t *testing.T) {
 	run(t, func(t *testing.T, r *rig) {
 		ctx, caller := r.tracer.Start(t.Context(), "checkout")
-		r.cc.ClientID = r.Name("client")
+		var clientID string
+		r.cc.Hooks = append(r.cc.Hooks, rocketmq.Hooks{Send: func(_ context.Context, info rocketmq.SendInfo) func(rocketmq.SendResult, error) {
+			clientID = info.ClientID
+			return nil
+		}})
 		msg := &rocketmq.Message{Topic: r.topic, Body: []byte("paid"), Tag: "t", Keys: []string{"k"}, ShardingKey: "customer-7"}
 		result, err := r.newProducer(producer.Config{ClientConfig: r.cc}).Send(ctx, msg)
 		r.must(err)
 		host, port, _ := net.SplitHostPort(r.Addr("broker-a"))
 		r.expect(r.await("send", 1)[0], trace.SpanKindProducer, caller.SpanContext(), nil,
-			"messaging.operation.name=send", "messaging.operation.type=send", "messaging.client.id="+r.cc.ClientID+"@rmqgo",
+			"messaging.operation.name=send", "messaging.operation.type=send", "messaging.client.id="+clientID,
 			"messaging.message.id="+result.MsgID, "messaging.message.body.size=4", "messaging.destination.partition.id=broker-a/0",
 			"rocketmq.message.tag=t", `rocketmq.message.keys=["k"]`, "rocketmq.message.type=fifo", "rocketmq.message.group=customer-7",
 			"rocketmq.message.queue_offset=0", "rocketmq.send.attempts=1", "server.address="+host, "server.port="+port, "error.type=")

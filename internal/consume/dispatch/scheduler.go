@@ -3,8 +3,6 @@ package dispatch
 import (
 	"sync"
 	"sync/atomic"
-
-	"github.com/rocketmqgo/rocketmq-go"
 )
 
 // Scheduler serves in turn the sources that have a message to start.
@@ -89,34 +87,4 @@ func (s *Scheduler) Take(b *Batch, limit int) Source {
 			return slot.source
 		}
 	}
-}
-
-// Pauses says which queues the application has paused. The zero value pauses none.
-// Sources obey it themselves, since a paused queue must also stop fetching.
-type Pauses struct {
-	mu         sync.Mutex
-	all        bool
-	exceptions map[rocketmq.Queue]bool
-}
-
-// Set pauses or resumes the given queues, or all if none is given.
-func (p *Pauses) Set(paused bool, queues []rocketmq.Queue) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(queues) == 0 {
-		p.all, p.exceptions = paused, nil
-	}
-	if p.exceptions == nil {
-		p.exceptions = map[rocketmq.Queue]bool{}
-	}
-	for _, q := range queues {
-		p.exceptions[q] = paused != p.all
-	}
-}
-
-// Has reports whether q is paused.
-func (p *Pauses) Has(q rocketmq.Queue) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.all != p.exceptions[q]
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 )
 
@@ -137,7 +138,7 @@ func (w *worker) finish(err error) {
 	} else {
 		cutOff := b.Context.Err() != nil
 		if first := w.originals.peek(0); !cutOff {
-			p.observers.Log.Warn("handler failed", "queue", first.Queue.String(), "offset", first.QueueOffset, "msg_id", first.ID, "error", err)
+			p.observers.Log.Warn("handler failed", "topic", first.Topic, "queue", first.Queue.String(), "offset", first.QueueOffset, "msg_id", first.ID, "error", err)
 		}
 		w.results = p.config.Policy.decide(w.results, &w.originals, err, cutOff)
 	}
@@ -159,5 +160,13 @@ func (w *worker) finish(err error) {
 // event is about the batch that is being handled.
 func (w *worker) event(kind rocketmq.EventKind, err error) rocketmq.Event {
 	first := w.originals.peek(0)
-	return rocketmq.Event{Kind: kind, Queue: first.Queue, Offset: first.QueueOffset, MsgID: first.ID, Count: int64(w.originals.Len()), Err: err}
+	return About(first.Topic, rocketmq.Event{Kind: kind, Queue: first.Queue, Offset: first.QueueOffset, MsgID: first.ID, Count: int64(w.originals.Len()), Err: err})
+}
+
+// About has an event about a message name the topic that the message was sent to, if it is stored in a retry topic.
+func About(topic string, event rocketmq.Event) rocketmq.Event {
+	if topic != event.Queue.Topic && names.IsRetry(event.Queue.Topic) {
+		event.Queue, event.RetryQueue = rocketmq.Queue{Topic: topic}, event.Queue
+	}
+	return event
 }

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/allocate"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -28,30 +29,37 @@ type balancer struct {
 	session  *session.Session
 	consumer Consumer
 
-	lostSince map[string]time.Time // the brokers that have left a route
-	hasTwin   bool                 // and that has been reported
+	lostSince   map[string]time.Time // the brokers that have left a route
+	listedTwice bool                 // and that has been reported
 }
 
-// memberLists holds the answers of one pass, by the brokers that were asked.
-type memberLists map[string]struct {
-	ids []string
-	err error
+// pass is one working out of all the shares.
+type pass struct {
+	*balancer
+	id    string                // under which the brokers should list us
+	lists map[string]listAnswer // by the brokers that were asked
+}
+
+type listAnswer struct {
+	members memberList
+	err     error
 }
 
 // balance returns the member's queues, and the group's members as far as they
 // could be learnt. Where a topic's share cannot be worked out, it stays as in current.
-func (b *balancer) balance(ctx context.Context, subs subscription.Set, current map[rocketmq.Queue]bool) (_ map[rocketmq.Queue]bool, members []string, failure error) {
-	topics := subs.Topics()
+func (b *balancer) balance(ctx context.Context, id string, subs subscription.Set, current map[rocketmq.Queue]bool) (_ map[rocketmq.Queue]bool, _ memberList, failure error) {
+	topics, retries := subs.Topics(), b.config.RetryTopic()
 	if b.config.ReadsRetries() && len(topics) > 0 {
-		topics = slices.Concat(topics, []string{b.config.RetryTopic()}, b.consumer.PopRetryTopics())
+		topics = slices.Concat(topics, []string{retries}, b.consumer.PopRetryTopics())
 	}
-	queues, routes, lists := map[rocketmq.Queue]bool{}, map[string]*route.Route{}, memberLists{}
+	p := pass{balancer: b, id: id, lists: map[string]listAnswer{}}
+	queues, routes := map[rocketmq.Queue]bool{}, map[string]*route.Route{}
 	for _, topic := range topics {
 		r := b.session.CachedRoute(topic)
 		if r == nil {
 			continue
 		}
-		share, err := b.share(ctx, r, subs[topic], lists)
+		share, err := p.share(ctx, r, subs)
 		if err != nil {
 			failure = err
 			continue
@@ -64,87 +72,131 @@ func (b *balancer) balance(ctx context.Context, subs subscription.Set, current m
 
 	lostSince := map[string]time.Time{}
 	for q := range current {
-		if r := routes[q.Topic]; r == nil || b.awaitsBroker(q, r, lostSince) {
+		r := routes[q.Topic]
+		if subscription.IsSetAside(q) {
+			r = routes[retries]
+		}
+		if r == nil || b.awaitsBroker(q, r, lostSince) {
 			queues[q] = true
 		}
 	}
 	b.lostSince = lostSince
 
-	for _, list := range lists {
-		members = append(members, list.ids...)
+	var listed []string
+	for _, list := range p.lists {
+		listed = append(listed, list.members.listed...)
 	}
-	slices.Sort(members)
-	if len(members) > 0 {
-		b.noticeTwin(lists)
+	if len(listed) > 0 {
+		p.noticeRepeatedID()
 	}
-	return queues, slices.Compact(members), failure
+	return queues, newMemberList(slices.Compact(slices.Sorted(slices.Values(listed)))), failure
 }
 
-func (b *balancer) share(ctx context.Context, r *route.Route, sub *subscription.Subscription, lists memberLists) ([]rocketmq.Queue, error) {
+func (p pass) share(ctx context.Context, r *route.Route, subs subscription.Set) ([]rocketmq.Queue, error) {
+	sub := subs[r.Topic]
 	switch {
-	case b.config.SelfAssigned:
+	case p.config.SelfAssigned:
 		return sub.Queues, nil
-	case b.config.Broadcasting:
+	case p.config.Broadcasting:
 		return r.Subscribe, nil
 	}
-	brokers := r.BrokerNames()
-	key := strings.Join(brokers, "\n")
-	list, asked := lists[key]
-	if !asked {
-		list.ids, list.err = session.FirstAnswer(ctx, brokers, b.askMembers)
-		lists[key] = list
+	members, err := p.membersOn(ctx, r.BrokerNames())
+	if err != nil || p.config.Pops && sub != nil {
+		return nil, err
 	}
-	if list.err != nil || b.config.Pops && sub != nil {
-		return nil, list.err
+	topic := p.session.Namespace.Wrap(r.Topic)
+	if popped, isRetries := names.Popped(p.config.Group, r.Topic); isRetries && sub == nil {
+		topic = popped
 	}
-	// A broker can list a closed connection for 2 min beside its successor, and nobody would read the
-	// second share of that id. Other clients count it twice, so beside them we must too.
-	ids := slices.Clone(list.ids)
-	if areAllOurs(ids) {
-		ids = slices.Compact(ids)
+	self, sharers := p.sharers(members, topic)
+	share, err := p.allocate(self, sharers, r.Subscribe)
+	if err == nil && sub == nil && r.Topic == p.config.RetryTopic() {
+		setAside := p.shareOfSetAside(r, subs, members, sharers, share)
+		liesInAnothersQueue := func(q rocketmq.Queue) bool {
+			return !slices.Contains(share, rocketmq.Queue{Topic: r.Topic, Broker: q.Broker})
+		}
+		share = append(share, p.consumer.WithRetries(setAside, slices.ContainsFunc(setAside, liesInAnothersQueue))...)
 	}
-	var share []rocketmq.Queue
-	err := b.session.Guard(func() {
-		share = slices.Clone(b.config.Allocate(b.session.Config.ClientID, ids, slices.Clone(r.Subscribe)))
-	})
-	offered := make(map[rocketmq.Queue]bool, len(r.Subscribe))
-	for _, q := range r.Subscribe {
+	return share, err
+}
+
+// sharers returns the members among which a topic is shared, and our id as it stands among them.
+func (p pass) sharers(members memberList, topic string) (self string, ids []string) {
+	if !members.sharesByTopic() {
+		return p.id, members.countedByAll()
+	}
+	if ids = members.consumersOf(topic); len(ids) == 0 { // the retry topic, if all consume in order
+		ids = members.plainIDs()
+	}
+	return p.session.Config.ClientID, ids
+}
+
+// allocate runs the application's strategy, and keeps only queues that were on offer.
+func (p pass) allocate(self string, ids []string, queues []rocketmq.Queue) (share []rocketmq.Queue, err error) {
+	if !slices.Contains(ids, self) {
+		return nil, nil
+	}
+	err = p.session.Guard(func() { share = slices.Clone(p.config.Allocate(self, slices.Clone(ids), slices.Clone(queues))) })
+	offered := make(map[rocketmq.Queue]bool, len(queues))
+	for _, q := range queues {
 		offered[q] = true
 	}
 	return slices.DeleteFunc(share, func(q rocketmq.Queue) bool { return !offered[q] }), err
 }
 
-func areAllOurs(ids []string) bool {
-	return !slices.ContainsFunc(ids, func(id string) bool { return !session.IsOurs(id) })
+// shareOfSetAside returns the set-aside queues that would be ours. If all that share the retry topic have a topic,
+// they go with the queues that they lie in, so that a member which pauses the topic also holds its retries.
+func (p pass) shareOfSetAside(retries *route.Route, subs subscription.Set, members memberList, sharers []string, share []rocketmq.Queue) (setAside []rocketmq.Queue) {
+	for _, topic := range subs.Topics() {
+		queues := share
+		if ids := members.consumersOf(p.session.Namespace.Wrap(topic)); !slices.Equal(ids, sharers) {
+			queues = allocate.Average(retries.Subscribe, slices.Index(ids, p.session.Config.ClientID), len(ids))
+		}
+		for _, q := range queues {
+			if q.ID == 0 {
+				setAside = append(setAside, subscription.SetAsideQueue(topic, q.Broker))
+			}
+		}
+	}
+	return setAside
+}
+
+func (p pass) membersOn(ctx context.Context, brokers []string) (memberList, error) {
+	key := strings.Join(brokers, "\n")
+	list, asked := p.lists[key]
+	if !asked {
+		list.members, list.err = session.FirstAnswer(ctx, brokers, p.askMembers)
+		p.lists[key] = list
+	}
+	return list.members, list.err
 }
 
 // askMembers takes a list without us for a failure, and heartbeats. The broker
 // may have lost our connection, or dropped the group when its last member left
 // just as we joined; then nothing else would tell it for a whole interval.
-func (b *balancer) askMembers(ctx context.Context, broker string) ([]string, error) {
-	ids, err := b.session.Members(ctx, b.config.Group, broker)
-	if err == nil && !slices.Contains(ids, b.session.Config.ClientID) {
+func (p pass) askMembers(ctx context.Context, broker string) (memberList, error) {
+	ids, err := p.session.Members(ctx, p.config.Group, broker)
+	if err == nil && !slices.Contains(ids, p.id) {
 		err = fmt.Errorf("rocketmq: %q: %w", broker, errNotListed)
 	}
 	if errors.Is(err, errNotListed) || session.CodeOf(err) == remote.SystemError { // its answer for an empty group
-		b.session.HeartbeatSoon(broker)
+		p.session.HeartbeatSoon(broker)
 	}
-	// Every member must sort alike, and Java compares UTF-16 units.
-	slices.SortFunc(ids, func(a, b string) int { return slices.Compare(utf16.Encode([]rune(a)), utf16.Encode([]rune(b))) })
-	return ids, err
+	return newMemberList(ids), err
 }
 
-// noticeTwin reports a second member with our id: both would take the same share.
-func (b *balancer) noticeTwin(lists memberLists) {
-	self, hasTwin := b.session.Config.ClientID, false
-	for _, list := range lists {
-		first := slices.Index(list.ids, self)
-		hasTwin = hasTwin || first >= 0 && slices.Contains(list.ids[first+1:], self)
+// noticeRepeatedID reports that a broker still lists an old connection of ours.
+func (p pass) noticeRepeatedID() {
+	repeated := false
+	for _, list := range p.lists {
+		ids := list.members.listed
+		first := slices.Index(ids, p.id)
+		repeated = repeated || first >= 0 && slices.Contains(ids[first+1:], p.id)
 	}
-	if hasTwin && !b.hasTwin {
-		b.session.Report(rocketmq.Event{Kind: rocketmq.EventDuplicateClientID, Err: fmt.Errorf("the id %q is in the group twice", self)})
+	if repeated && !p.listedTwice {
+		p.session.Report(rocketmq.Event{Kind: rocketmq.EventDuplicateClientID, Err: fmt.Errorf("the id %q is in the group twice", p.id)})
 	}
-	b.hasTwin = hasTwin
+	p.listedTwice = repeated
 }
 
 // awaitsBroker reports whether q's broker has left the route only lately, and notes since when in lostSince.

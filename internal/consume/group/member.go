@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
@@ -24,7 +25,7 @@ import (
 
 const (
 	// rebalanceInterval covers a lost notice. Brokers tell us of changes at once. It differs from the
-	// heartbeats' 30 s, or meetsOtherMode could always look just after this member's own.
+	// heartbeats' 30 s, or topicInOtherMode could always look just after this member's own.
 	rebalanceInterval = 20 * time.Second
 	rebalanceGap      = 20 * time.Millisecond // lets a burst of notices become one pass
 	proxyPoll         = time.Second           // a proxy tells of nothing, and a new member waits only a few seconds for a lock
@@ -35,8 +36,9 @@ const (
 type Config struct {
 	Group         string
 	Broadcasting  bool
-	Pushes        bool   // it is a push consumer
-	Pops          bool   // it pops its topics, so only queues of the retry topic are assigned
+	Pushes        bool // it is a push consumer
+	Pops          bool // it pops its topics, so only queues of the retry topic are assigned
+	Ordered       bool
 	From          string // the start position, as heartbeats name it
 	RequireTopics bool
 
@@ -55,6 +57,11 @@ func (c *Config) RetryTopic() string { return names.Retry(c.Group) }
 
 // ReadsRetries reports whether the member consumes that topic.
 func (c *Config) ReadsRetries() bool { return c.Pushes && !c.Broadcasting }
+
+// consumes reports whether a member with subs reads topic.
+func (c *Config) consumes(subs subscription.Set, topic string) bool {
+	return subs[topic] != nil || c.ReadsRetries() && topic == c.RetryTopic()
+}
 
 // ConsumeType returns the kind of consumer, as heartbeats name it.
 func (c *Config) ConsumeType() string {
@@ -91,21 +98,25 @@ func (c *Config) WireSubscriptions(subs subscription.Set, version int64) []remot
 // Consumer is what consumes a member's queues.
 type Consumer interface {
 	// Assign replaces the queues to consume, and the subscriptions to fetch them by.
-	// allOurs says that every member runs this module, and so waits for a queue's
-	// lock. Assign must not block. It may keep its arguments, and must not change them.
-	Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, allOurs bool)
+	// It must not block. It may keep its arguments, and must not change them.
+	Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, peers subscription.Peers)
 
 	// WorthKeeping reports whether q, whose broker has left the route, has a position that the broker may have forgotten.
 	WorthKeeping(q rocketmq.Queue) bool
 
 	// PopRetryTopics returns the topics in which retries may wait from when the group consumed by POP.
 	PopRetryTopics() []string
+
+	// WithRetries returns those of the set-aside queues that are worth reading. lookAgain says that another
+	// member may have set retries aside, and that its notice may be lost. It must not block.
+	WithRetries(setAside []rocketmq.Queue, lookAgain bool) []rocketmq.Queue
 }
 
 // Status is a member's view of its group. Its holder must not change it.
 type Status struct {
 	Wanted  subscription.Set // what the application asked for
 	Active  subscription.Set // what the group has admitted
+	ID      string           // under which the brokers list the member
 	Members []string
 	Standby error // why the member stays out of the group
 	Problem error // why the last rebalance failed
@@ -118,20 +129,23 @@ type Member struct {
 	consumer Consumer
 	wake     wakeup.Signal
 
-	turn       chan struct{} // held for a whole step, I/O included; it guards the next four
+	turn       chan struct{} // held for a whole step, I/O included; it guards the next five
 	membership *membership
 	balancer   *balancer
 	queues     map[rocketmq.Queue]bool
-	allOurs    bool
+	members    memberList // the last that was learnt
+	peers      subscription.Peers
 
-	mu     sync.Mutex
-	status Status // written only by the holder of turn
+	mu       sync.Mutex
+	status   Status   // written only by the holder of turn
+	setAside []string // the topics whose subscribers are still to be told of it
 }
 
 // NewMember does no I/O.
 func NewMember(s *session.Session, config Config, consumer Consumer) *Member {
 	m := &Member{config: config, session: s, consumer: consumer, wake: wakeup.New(), turn: make(chan struct{}, 1)}
-	m.membership = &membership{config: &m.config, session: s}
+	m.status.ID = s.Config.ClientID
+	m.membership = &membership{config: &m.config, session: s, own: announcement{config: &m.config, session: s}}
 	m.balancer = &balancer{config: &m.config, session: s, consumer: consumer}
 	return m
 }
@@ -151,6 +165,14 @@ func (m *Member) setStatus(change func(*Status)) {
 
 // Wake has the member rebalance soon. It does not block.
 func (m *Member) Wake() { m.wake.Notify() }
+
+// SetAside has the member tell a topic's subscribers that it has set retries aside for them. It does not block.
+func (m *Member) SetAside(topic string) {
+	m.mu.Lock()
+	m.setAside = append(m.setAside, topic)
+	m.mu.Unlock()
+	m.Wake()
+}
 
 func (m *Member) inTurn(ctx context.Context, step func() error) error {
 	select {
@@ -180,10 +202,7 @@ func (m *Member) Join(ctx context.Context, change Change) error {
 
 // takeFirstShare leaves to Run the topics whose brokers are all away.
 func (m *Member) takeFirstShare(ctx context.Context) error {
-	if err := m.admit(ctx); err != nil {
-		return err
-	}
-	err := m.rebalance(ctx)
+	err := m.reconcile(ctx)
 	isListed := len(m.status.Members) > 0 && !errors.Is(err, errNotListed)
 	if isListed && !request.IsFinal(err) && slices.ContainsFunc(m.status.Active.Topics(), m.membership.isAway) {
 		return nil
@@ -313,6 +332,7 @@ func (m *Member) admit(ctx context.Context) error {
 // standBy leaves the group, until admit finds that the member may join again.
 func (m *Member) standBy(ctx context.Context, why error) {
 	m.activate(nil, why)
+	m.members = memberList{}
 	m.setStatus(func(s *Status) { s.Members = nil })
 	m.membership.leave(ctx) // the others wait for our locks, so the queues can drain meanwhile
 }
@@ -320,36 +340,45 @@ func (m *Member) standBy(ctx context.Context, why error) {
 // activate has the queues fetch by subs, and lets go of the topics that it lacks.
 func (m *Member) activate(subs subscription.Set, standby error) {
 	before := m.status.Active
-	m.setStatus(func(s *Status) { s.Active, s.Standby = subs, standby })
+	m.setStatus(func(s *Status) { s.Active, s.Standby, s.ID = subs, standby, m.membership.id() })
 	queues := maps.Clone(m.queues)
 	maps.DeleteFunc(queues, func(q rocketmq.Queue, _ bool) bool {
 		return subs[q.Topic] == nil && (q.Topic != m.config.RetryTopic() || len(subs) == 0)
 	})
 	m.queues = queues
-	m.consumer.Assign(subs, queues, m.allOurs)
+	m.consumer.Assign(subs, queues, m.peers)
 	m.forgetUnwanted(before)
 }
 
 func (m *Member) rebalance(ctx context.Context) error {
-	active, before := m.status.Active, m.status.Members
-	queues, members, err := m.balancer.balance(ctx, active, m.queues)
-	m.setStatus(func(s *Status) {
-		s.Problem = err
-		if len(members) > 0 {
-			s.Members = members
-		}
-	})
-	m.queues = queues
-	if len(members) > 0 {
-		m.allOurs = areAllOurs(members)
+	active, before := m.status.Active, m.members.plainIDs()
+	queues, members, err := m.balancer.balance(ctx, m.membership.id(), active, m.queues)
+	if m.queues = queues; !members.isEmpty() {
+		m.members, m.peers = members, m.membership.peers(active, members)
 	}
-	m.consumer.Assign(active, queues, m.allOurs)
+	m.setStatus(func(s *Status) { s.Problem, s.Members = err, slices.Compact(slices.Clone(m.members.listed)) })
+	m.consumer.Assign(active, queues, m.peers)
+	if errors.Is(err, errNotListed) {
+		m.membership.stopRepeating(active)
+	}
+	if members.isEmpty() {
+		return err
+	}
 
+	now := members.plainIDs()
+	if m.peers.OtherTopics && !slices.Equal(before, now) {
+		m.session.RefreshSoon(m.config.RetryTopic()) // a new member may have brought another broker
+	}
 	// The group's table keeps the filter of a member that has left, until a higher version arrives.
-	someoneLeft := len(members) > 0 && slices.ContainsFunc(before, func(id string) bool { return !slices.Contains(members, id) })
-	if m.allOurs && someoneLeft {
-		m.membership.announce(active)
-	} else if len(members) > 1 {
+	someoneLeft := m.peers.AllOurs && slices.ContainsFunc(before, func(id string) bool { return !slices.Contains(now, id) })
+	if len(now) == 1 {
+		m.membership.stopRepeating(active)
+	}
+	if someoneLeft {
+		m.membership.own.renew(active)
+	}
+	m.tellOfSetAside(ctx, active)
+	if len(now) > 1 && (!someoneLeft || m.peers.OtherTopics) {
 		m.compareWithOthers(ctx, active)
 	}
 	return err
@@ -357,11 +386,35 @@ func (m *Member) rebalance(ctx context.Context) error {
 
 func (m *Member) compareWithOthers(ctx context.Context, active subscription.Set) {
 	live, err := m.membership.others(ctx, active)
-	switch {
-	case err != nil: // the next rebalance looks again
-	case m.allOurs && m.membership.meetsOtherMode(active, live):
+	if err != nil { // the next rebalance looks again
+		return
+	}
+	// Members of both modes can join while a broker knows only some of the group. Then each waits for the other to read its queues.
+	if _, differs := m.membership.topicInOtherMode(active, live); differs && live.members.areAllOurs() {
 		m.standBy(ctx, nil)
-	default:
-		m.membership.widenGroupFilters(active, live)
+		return
+	}
+	m.membership.keepUp(ctx, active, live)
+	if id := m.membership.id(); id != m.status.ID {
+		m.setStatus(func(s *Status) { s.ID = id })
+		m.Wake()
+	}
+}
+
+// tellOfSetAside has the other members look for retries that were set aside for them, and reports those that are nobody's.
+func (m *Member) tellOfSetAside(ctx context.Context, active subscription.Set) {
+	m.mu.Lock()
+	topics := m.setAside
+	m.setAside = nil
+	m.mu.Unlock()
+	for _, topic := range topics {
+		if active[topic] == nil && !m.members.has(func(id clientid.ID) bool {
+			return id.Plain != m.session.Config.ClientID && id.MayConsume(m.session.Namespace.Wrap(topic))
+		}) {
+			m.session.Report(rocketmq.Event{Kind: rocketmq.EventRetriesWait, Queue: rocketmq.Queue{Topic: topic}})
+		}
+	}
+	if len(topics) > 0 && len(m.members.listed) > 1 && m.peers.AllOurs {
+		m.membership.notifyOthers(ctx, active)
 	}
 }

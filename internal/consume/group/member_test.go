@@ -14,11 +14,12 @@ import (
 // assignment is a [Consumer] that keeps what it is given.
 type assignment struct{ queues map[rocketmq.Queue]bool }
 
-func (a *assignment) Assign(_ subscription.Set, queues map[rocketmq.Queue]bool, _ bool) {
+func (a *assignment) Assign(_ subscription.Set, queues map[rocketmq.Queue]bool, _ subscription.Peers) {
 	a.queues = queues
 }
-func (*assignment) WorthKeeping(rocketmq.Queue) bool { return false }
-func (*assignment) PopRetryTopics() []string         { return nil }
+func (*assignment) WorthKeeping(rocketmq.Queue) bool                    { return false }
+func (*assignment) WithRetries([]rocketmq.Queue, bool) []rocketmq.Queue { return nil }
+func (*assignment) PopRetryTopics() []string                            { return nil }
 
 func roundRobin(self string, members []string, queues []rocketmq.Queue) (share []rocketmq.Queue) {
 	for i, q := range queues {

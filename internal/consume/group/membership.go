@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
@@ -24,13 +26,30 @@ type membership struct {
 	config  *Config
 	session *session.Session
 
+	own          announcement
 	home         string   // a broker to join on while every topic is missing
 	away         []string // the brokers that did not answer the latest check
 	joined       bool
-	version      int64 // of our subscriptions; a broker keeps the group's highest
-	tableHidden  bool  // by ACL
-	topicsDiffer bool  // and that has been reported
+	tableHidden  bool // by ACL
+	topicsDiffer bool // and that has been reported
 	otherMode    otherMode
+}
+
+// liveGroup is the group without us, as one broker sees it.
+type liveGroup struct {
+	members     memberList
+	table       map[string]remote.Subscription // empty if ACL hides it
+	consumeType string                         // of the latest heartbeat
+}
+
+// id returns the one under which the brokers list us.
+func (m *membership) id() string { return cmp.Or(m.own.id, m.session.Config.ClientID) }
+
+// peers sums up a list of all the members.
+func (m *membership) peers(active subscription.Set, members memberList) subscription.Peers {
+	return subscription.Peers{
+		AllOurs: members.areAllOurs(), OtherTopics: members.differsFrom(m.own.describedID(active)), Ordered: members.has(clientid.ID.Ordered),
+	}
 }
 
 // groupConflict says why we cannot be in the group together with its live members.
@@ -52,7 +71,7 @@ func (m *membership) join(ctx context.Context, wanted, active subscription.Set) 
 		return err
 	}
 	topic := wanted.Topics()[0]
-	if len(live.Connections) > 0 || m.tableHidden || m.session.CachedRoute(topic) == nil {
+	if !live.members.isEmpty() || m.tableHidden || m.session.CachedRoute(topic) == nil {
 		return m.joinUnlessConflict(ctx, wanted, active, live)
 	}
 	// Members that start together would each find the group empty.
@@ -67,29 +86,53 @@ func (m *membership) join(ctx context.Context, wanted, active subscription.Set) 
 	})
 }
 
-// others returns the group without us, as the first broker that answers sees it.
-func (m *membership) others(ctx context.Context, subs subscription.Set) (remote.ConsumerConnections, error) {
-	if m.tableHidden {
-		return remote.ConsumerConnections{}, nil
+// others asks the first broker that answers.
+func (m *membership) others(ctx context.Context, subs subscription.Set) (liveGroup, error) {
+	if m.tableHidden && m.own.describes { // there is nothing more to learn
+		return liveGroup{}, nil
 	}
-	live, err := session.FirstAnswer(ctx, m.brokers(subs), func(ctx context.Context, broker string) (remote.ConsumerConnections, error) {
-		return m.session.LiveGroup(ctx, m.config.Group, broker)
-	})
-	if errors.Is(err, rocketmq.ErrAccessDenied) {
+	live, err := session.FirstAnswer(ctx, m.brokers(subs), m.askAboutGroup)
+	if errors.Is(err, rocketmq.ErrAccessDenied) && !m.tableHidden {
 		m.tableHidden = true
 		m.session.Report(rocketmq.Event{Kind: rocketmq.EventFilterUnchecked, Err: err})
+		return m.others(ctx, subs)
+	}
+	var ids []string
+	for _, c := range live.Connections {
+		if !m.joined || clientid.Parse(c.ClientID).Plain != m.session.Config.ClientID {
+			ids = append(ids, c.ClientID)
+		}
+	}
+	return liveGroup{members: newMemberList(ids), table: live.Subscriptions, consumeType: live.ConsumeType}, err
+}
+
+// askAboutGroup makes do with the ids where ACL hides the rest.
+func (m *membership) askAboutGroup(ctx context.Context, broker string) (live remote.ConsumerConnections, err error) {
+	if !m.tableHidden {
+		return m.session.LiveGroup(ctx, m.config.Group, broker)
+	}
+	ids, err := m.session.Members(ctx, m.config.Group, broker)
+	if session.CodeOf(err) == remote.SystemError { // its answer for an empty group
 		return live, nil
 	}
-	live.Connections = slices.DeleteFunc(live.Connections, func(c remote.Connection) bool { return m.joined && c.ClientID == m.session.Config.ClientID })
+	for _, id := range ids {
+		live.Connections = append(live.Connections, remote.Connection{ClientID: id})
+	}
 	return live, err
 }
 
-func (m *membership) joinUnlessConflict(ctx context.Context, wanted, active subscription.Set, live remote.ConsumerConnections) error {
+// shares reports whether the group's table has a topic for the sake of another member.
+func (m *membership) shares(live liveGroup, topic string) bool {
+	_, has := live.table[topic]
+	return has && live.members.mayConsume(m.session.Namespace.Wrap(topic))
+}
+
+func (m *membership) joinUnlessConflict(ctx context.Context, wanted, active subscription.Set, live liveGroup) error {
 	for _, topic := range wanted.Topics() {
-		theirs, shared := live.Subscriptions[topic]
-		m.version = max(m.version, theirs.Version)
+		theirs := live.table[topic]
+		m.own.version = max(m.own.version, theirs.Version)
 		ours, current := wanted[topic].Filter, active[topic]
-		if shared && len(live.Connections) > 0 && !ours.Covers(subscription.FilterFromWire(theirs)) && (current == nil || !ours.Covers(current.Filter)) {
+		if m.shares(live, topic) && !ours.Covers(subscription.FilterFromWire(theirs)) && (current == nil || !ours.Covers(current.Filter)) {
 			reason := fmt.Sprintf("the filter %q on topic %q would skip messages that the group's %q takes", ours, topic, theirs.Expression)
 			return &groupConflict{rocketmq.EventFilterConflict, topic, reason}
 		}
@@ -97,22 +140,22 @@ func (m *membership) joinUnlessConflict(ctx context.Context, wanted, active subs
 	if err := m.checkMode(ctx, wanted, live); err != nil {
 		return err
 	}
+	wasListed, before := m.joined, m.id()
 	m.compareTopics(wanted, live)
-	return m.heartbeat(ctx, wanted, active)
+	m.own.repeatOthers(ctx, wanted, live, m.brokers(wanted)[0])
+	err := m.heartbeat(ctx, wanted, active)
+	if err == nil && wasListed && m.id() != before && live.members.areAllOurs() {
+		m.notifyOthers(ctx, wanted)
+	}
+	return err
 }
 
 func (m *membership) heartbeat(ctx context.Context, wanted, active subscription.Set) error {
-	m.announce(wanted)
+	m.own.renew(wanted)
 	m.joined = true
-	answers := request.EachBroker(ctx, m.brokers(wanted), request.StragglerWait, func(ctx context.Context, broker string) (string, error) {
-		addr, _, err := m.session.ReplicaAddr(broker, remote.MasterID)
-		if err == nil {
-			err = m.session.Heartbeat(ctx, addr)
-		}
-		return addr, err
-	})
+	answers := m.heartbeatTo(ctx, m.brokers(wanted))
 	if err := answers.Err(); err != nil {
-		m.announce(active)
+		m.own.renew(active)
 		return err
 	}
 	if m.config.Announced != nil {
@@ -125,13 +168,28 @@ func (m *membership) heartbeat(ctx context.Context, wanted, active subscription.
 	return nil
 }
 
-// announce gives the subscriptions a version above any that we have seen.
-func (m *membership) announce(subs subscription.Set) {
-	m.version = max(m.version+1, time.Now().UnixMilli())
-	m.session.JoinConsumers(remote.ConsumerData{
-		Group: m.config.Group, ConsumeType: m.config.ConsumeType(), Model: m.config.Model(), From: m.config.From,
-		Subscriptions: m.config.WireSubscriptions(subs, m.version),
+func (m *membership) heartbeatTo(ctx context.Context, brokers []string) request.Answers[string] {
+	return request.EachBroker(ctx, brokers, request.StragglerWait, func(ctx context.Context, broker string) (string, error) {
+		addr, _, err := m.session.ReplicaAddr(broker, remote.MasterID)
+		if err == nil {
+			err = m.session.Heartbeat(ctx, addr)
+		}
+		return addr, err
 	})
+}
+
+// notifyOthers has the brokers tell every member to rebalance. They do that for no new id, but whenever the
+// table gains or loses a topic. So one heartbeat differs in the retry topic, which our pulls do not need there.
+// If it fails, the others find out at their next periodic rebalance.
+func (m *membership) notifyOthers(ctx context.Context, subs subscription.Set) {
+	table, retries := m.own.table(subs), m.config.RetryTopic()
+	differing := slices.DeleteFunc(slices.Clone(table), func(s remote.Subscription) bool { return s.Topic == retries })
+	if len(differing) == len(table) {
+		differing = append(differing, subscription.Filter{}.ToWire(retries, 0))
+	}
+	m.own.publish(subs, differing)
+	m.heartbeatTo(ctx, request.BrokersOf(m.session, append(subs.Topics(), retries)...))
+	m.own.publish(subs, table)
 }
 
 func (m *membership) leave(ctx context.Context) {
@@ -141,33 +199,58 @@ func (m *membership) leave(ctx context.Context) {
 	}
 }
 
-// widenGroupFilters keeps the group's table at the widest filter that a live member has. New members compare theirs with it.
-func (m *membership) widenGroupFilters(active subscription.Set, live remote.ConsumerConnections) {
+// keepUp adapts what a member that has joined announces to what the others do.
+func (m *membership) keepUp(ctx context.Context, active subscription.Set, live liveGroup) {
+	described := m.own.describes
 	m.compareTopics(active, live)
+	due := m.own.repeatOthers(ctx, active, live, m.brokers(active)[0])
+	switch isNewID := m.own.describes != described; {
+	case isNewID && live.members.areAllOurs():
+		m.notifyOthers(ctx, active)
+	case isNewID || due:
+		m.own.publish(active, m.own.table(active))
+	}
+	m.widenGroupFilters(active, live)
+}
+
+// stopRepeating is for a member that is alone, or whose heartbeats may be denied for another's topic.
+func (m *membership) stopRepeating(active subscription.Set) {
+	if len(m.own.repeated) > 0 {
+		m.own.repeated = nil
+		m.own.publish(active, m.own.table(active))
+	}
+}
+
+// widenGroupFilters keeps the group's table at the widest filter that a live member has. New members compare theirs with it.
+func (m *membership) widenGroupFilters(active subscription.Set, live liveGroup) {
 	for topic, sub := range active {
-		wire, shared := live.Subscriptions[topic]
+		wire, shared := live.table[topic]
 		if theirs := subscription.FilterFromWire(wire); shared && sub.Filter.Covers(theirs) && !theirs.Covers(sub.Filter) {
-			m.version = max(m.version, wire.Version)
-			m.announce(active)
+			m.own.version = max(m.own.version, wire.Version)
+			m.own.renew(active)
 			return
 		}
 	}
 }
 
-func (m *membership) compareTopics(subs subscription.Set, live remote.ConsumerConnections) {
-	if len(live.Connections) == 0 {
+// compareTopics has our id describe us once the others may consume something else.
+// It reports a difference if some of them cannot read that.
+func (m *membership) compareTopics(subs subscription.Set, live liveGroup) {
+	if live.members.isEmpty() {
 		m.topicsDiffer = false
 		return
 	}
 	isRetry := func(topic string) bool { return topic == m.config.RetryTopic() }
-	ours, theirs := slices.DeleteFunc(subs.Topics(), isRetry), slices.DeleteFunc(slices.Sorted(maps.Keys(live.Subscriptions)), isRetry)
-	if m.topicsDiffer || (live.ConsumeType == m.config.ConsumeType() || m.config.Pops) && slices.Equal(ours, theirs) {
+	ours, theirs := slices.DeleteFunc(subs.Topics(), isRetry), slices.DeleteFunc(slices.Sorted(maps.Keys(live.table)), isRetry)
+	differs := !slices.Equal(ours, theirs) || live.consumeType != m.config.ConsumeType() && !m.config.Pops
+	m.own.describes = m.own.describes || differs || live.members.differsFrom(m.own.describedID(subs))
+	if !differs || m.tableHidden || m.topicsDiffer || live.members.sharesByTopic() {
 		return
 	}
 	m.topicsDiffer = true
 	m.session.Report(rocketmq.Event{Kind: rocketmq.EventTopicsDiffer, Err: fmt.Errorf(
-		"this member reads %q (%s) and another %q (%s); a queue that falls to a member without its topic is not read",
-		subs.Topics(), m.config.ConsumeType(), theirs, live.ConsumeType)})
+		"this member reads %q (%s) and another %q (%s); beside other clients or an older release, a queue that falls to a member without its topic is not read",
+		subs.Topics(), m.config.ConsumeType(), theirs, live.consumeType)})
 }
 
 // brokers returns those of the topics or, if they are missing, wherever the member is known.

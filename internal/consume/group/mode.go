@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -24,10 +25,8 @@ type otherMode struct {
 
 // checkMode returns a *groupConflict if the live members pull a topic that we would pop, or the other way
 // round. Each kind moves the offsets that the other reads, so that many messages would run twice.
-func (m *membership) checkMode(ctx context.Context, wanted subscription.Set, live remote.ConsumerConnections) error {
-	topics := wanted.Topics()
-	shared := slices.IndexFunc(topics, func(topic string) bool { _, has := live.Subscriptions[topic]; return has })
-	if seen := &m.otherMode; seen.conflict != nil && len(live.Connections) == 0 {
+func (m *membership) checkMode(ctx context.Context, wanted subscription.Set, live liveGroup) error {
+	if seen := &m.otherMode; seen.conflict != nil && live.members.isEmpty() {
 		if seen.emptySince.IsZero() {
 			seen.emptySince = time.Now()
 		}
@@ -36,29 +35,39 @@ func (m *membership) checkMode(ctx context.Context, wanted subscription.Set, liv
 		}
 	}
 	m.otherMode = otherMode{}
-	if m.joined || len(live.Connections) == 0 || shared < 0 {
+	topic, differs := m.topicInOtherMode(wanted, live)
+	if m.joined || !differs {
 		return nil
 	}
-	topic, theyPop := topics[shared], live.ConsumeType == remote.ConsumePop
 
 	// A Java member heartbeats alike in both modes, and does as the broker's setting says.
-	foreign := slices.IndexFunc(live.Connections, func(c remote.Connection) bool { return !session.IsOurs(c.ClientID) })
-	if m.config.Pops && !theyPop && foreign >= 0 {
-		var err error
-		theyPop, err = session.FirstAnswer(ctx, m.brokers(subscription.Set{topic: nil}), func(ctx context.Context, broker string) (bool, error) {
-			return m.isToldToPop(ctx, broker, topic, live.Connections[foreign].ClientID)
+	if foreign, found := live.members.foreign(); found && m.config.Pops {
+		theyPop, err := session.FirstAnswer(ctx, m.brokers(subscription.Set{topic: nil}), func(ctx context.Context, broker string) (bool, error) {
+			return m.isToldToPop(ctx, broker, topic, foreign)
 		})
-		if err != nil {
+		if theyPop || err != nil {
 			return err
 		}
 	}
-	if theyPop == m.config.Pops {
-		return nil
-	}
 	verb := map[bool]string{true: "pop", false: "pull"}
-	reason := fmt.Sprintf("this member would %s topic %q, and the live ones %s it", verb[m.config.Pops], topic, verb[theyPop])
+	reason := fmt.Sprintf("this member would %s topic %q, and the live ones %s it", verb[m.config.Pops], topic, verb[!m.config.Pops])
 	m.otherMode.conflict = &groupConflict{rocketmq.EventModeConflict, topic, reason}
 	return m.otherMode.conflict
+}
+
+// topicInOtherMode returns one of subs that another member consumes in the other mode. For one whose id
+// does not say, it goes by the group's latest heartbeat, unless that may have come from one whose id does.
+func (m *membership) topicInOtherMode(subs subscription.Set, live liveGroup) (topic string, found bool) {
+	saysOtherMode := func(id clientid.ID) bool { return id.IsDescribed() && id.Pops() != m.config.Pops }
+	plainOnesDiffer := (live.consumeType == remote.ConsumePop) != m.config.Pops && !live.members.has(saysOtherMode)
+	for _, topic := range subs.Topics() {
+		if m.shares(live, topic) && live.members.has(func(id clientid.ID) bool {
+			return id.MayConsume(m.session.Namespace.Wrap(topic)) && (saysOtherMode(id) || !id.IsDescribed() && plainOnesDiffer)
+		}) {
+			return topic, true
+		}
+	}
+	return "", false
 }
 
 // isToldToPop asks what the broker would assign to another member.
@@ -69,11 +78,4 @@ func (m *membership) isToldToPop(ctx context.Context, broker, topic, clientID st
 		Topic: s.Namespace.Wrap(topic), Group: s.Namespace.Wrap(m.config.Group), ClientID: clientID, Strategy: "AVG", Model: remote.ModelClustering,
 	})}, &reply)
 	return slices.ContainsFunc(reply.Queues, func(a remote.Assignment) bool { return a.Mode == remote.ModePop }), err
-}
-
-// meetsOtherMode reports whether the group's latest heartbeat was for one of our topics in the other mode. Both kinds
-// can join while a broker knows only some of the members. Then each waits for the other to read its queues.
-func (m *membership) meetsOtherMode(active subscription.Set, live remote.ConsumerConnections) bool {
-	isShared := func(topic string) bool { _, has := live.Subscriptions[topic]; return has }
-	return len(live.Connections) > 0 && (live.ConsumeType == remote.ConsumePop) != m.config.Pops && slices.ContainsFunc(active.Topics(), isShared)
 }

@@ -5,10 +5,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -55,10 +53,8 @@ func (a *AfterPop) Doubt() {
 	maps.DeleteFunc(a.asked, func(_ rocketmq.Queue, answered bool) bool { return answered })
 }
 
-// askUntilAnswered reports nothing. The queues on that broker report what keeps it from answering.
 func (a *AfterPop) askUntilAnswered(ctx context.Context, q rocketmq.Queue) {
-	for pace := (backoff.Backoff{Min: time.Second, Max: 30 * time.Second}); a.ask(ctx, q.Topic, q.Broker) != nil && pace.Wait(ctx); {
-	}
+	untilAnswered(ctx, func() error { return a.ask(ctx, q.Topic, q.Broker) })
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if _, wanted := a.asked[q]; wanted {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/answer"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
@@ -214,7 +215,10 @@ func (p *Positions) isKnownToGroup(ctx context.Context, r *route.Route, reached,
 // isAwaited reports whether one of our members subscribed to the topic before it
 // existed. That member is owed the first message.
 func (p *Positions) isAwaited(ctx context.Context, topic, broker string) (bool, error) {
-	isPeer := func(id string) bool { return session.IsOurs(id) && id != p.session.Config.ClientID }
+	isPeer := func(listed string) bool {
+		id := clientid.Parse(listed)
+		return clientid.IsOurs(listed) && id.Plain != p.session.Config.ClientID && id.MayConsume(p.session.Namespace.Wrap(topic))
+	}
 	live, err := p.session.LiveGroup(ctx, p.config.Group, broker)
 	if errors.Is(err, rocketmq.ErrAccessDenied) { // without the subscriptions, any peer may be waiting
 		members, err := p.session.Members(ctx, p.config.Group, broker)

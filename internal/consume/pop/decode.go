@@ -45,7 +45,7 @@ func (s *stream) decode(c *claim, reply *popped) []message {
 		if size == 0 || r.QueueID != h.QueueID || r.QueueOffset != h.Offset {
 			// An ack by this handle could be for another message. The rest come again when their leases end.
 			err = fmt.Errorf("%w: the records of a POP do not match its handles, from %q on", rocketmq.ErrCorrupt, h)
-			session.Report(rocketmq.Event{Kind: rocketmq.EventUndecodable, Queue: s.queueOf(h), Offset: h.Offset, Err: err})
+			session.Report(dispatch.About(s.queue.Topic, rocketmq.Event{Kind: rocketmq.EventUndecodable, Queue: s.queueOf(h), Offset: h.Offset, Err: err}))
 			break
 		}
 		if err != nil {
@@ -107,7 +107,7 @@ func (s *stream) fill(m *message, r *remote.Record, slab *delivery.Slab, err err
 	if err != nil {
 		d.Body, m.sysFlag = r.Body, r.SysFlag&(remote.SysCompressed|remote.SysCompressionMask)
 		m.refused = &dispatch.Result{Action: dispatch.DeadLetter, Err: err}
-		session.Report(rocketmq.Event{Kind: rocketmq.EventUndecodable, Queue: d.Queue, Offset: d.QueueOffset, MsgID: d.ID, Err: err})
+		session.Report(dispatch.About(d.Topic, rocketmq.Event{Kind: rocketmq.EventUndecodable, Queue: d.Queue, Offset: d.QueueOffset, MsgID: d.ID, Err: err}))
 	}
 	if m.size = len(d.Body) + len(d.System) + deliveryOverhead; len(d.Body) > largeBody {
 		m.size += len(d.Body)

@@ -98,7 +98,7 @@ func (k *keeper) keepLocked(m *message, now time.Time) bool {
 			r.lost = true
 			h := m.lease.handle
 			event := rocketmq.Event{Kind: rocketmq.EventLeaseLost, Queue: m.stream.queueOf(h), Offset: h.Offset, MsgID: m.id, Count: 1, Err: errors.Join(ErrLeaseLost, r.err)}
-			ss.goLocked(func() { ss.env.Session.Report(event) })
+			ss.goLocked(func() { ss.env.Session.Report(dispatch.About(m.stream.queue.Topic, event)) })
 		}
 		return false
 	}

@@ -103,7 +103,8 @@ func (s *stream) change(ctx context.Context, action string, l lease, invisible t
 func (s *stream) deadLetter(ctx context.Context, l lease, d *rocketmq.Delivery, sysFlag int32, cause error) error {
 	err := s.whileLeased(ctx, "dead-lettering", l, func() (bool, error) { return true, s.broker.deadLetter(ctx, d, sysFlag) })
 	if err == nil {
-		s.streams.env.Session.Report(rocketmq.Event{Kind: rocketmq.EventDeadLettered, Queue: d.Queue, Offset: d.QueueOffset, MsgID: d.ID, Count: 1, Err: cause})
+		event := rocketmq.Event{Kind: rocketmq.EventDeadLettered, Queue: d.Queue, Offset: d.QueueOffset, MsgID: d.ID, Count: 1, Err: cause}
+		s.streams.env.Session.Report(dispatch.About(s.queue.Topic, event))
 	}
 	return err
 }

@@ -72,6 +72,7 @@ type Env struct {
 	Session   *session.Session
 	Store     offsets.Store
 	Positions *offsets.Positions
+	SetAside  *offsets.SetAside
 	Scheduler *dispatch.Scheduler
 	Pauses    *dispatch.Pauses
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/internal/consume/sendback"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
@@ -38,11 +39,12 @@ type decoder struct {
 
 // decoded is what a reply brought.
 type decoded struct {
-	entries []entry
-	next    int64    // the offset to go on from
-	last    landmark // the last message, even if it was left out
-	trimmed bool
-	size    int // of a message in memory: the mean, or that of the first if it did not fit
+	entries  []entry
+	next     int64            // the offset to go on from
+	last     landmark         // the last message, even if it was left out
+	setAside map[string]int64 // by topic, the first of the set-aside retries that were passed over
+	trimmed  bool
+	size     int // of a message in memory: the mean, or that of the first if it did not fit
 }
 
 func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, pulled *session.PullResponse) (decoded, error) {
@@ -57,11 +59,16 @@ func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, 
 	var last *rocketmq.Delivery
 	for m := range u.messages() {
 		d := m.delivery
-		if m.err == nil && sub != nil && !sub.Filter.Admits(d.Tag) {
-			last = d
+		if sub == nil {
+			dec.restoreTopic(subs, d)
+		}
+		if m.err == nil && sub != nil && !sub.Filter.Admits(d.Tag) || sub == nil && dec.isAnotherReaders(m, &out) {
+			if m.err == nil {
+				last = d
+			}
 			continue
 		}
-		e := entry{delivery: d, offset: d.QueueOffset, id: d.ID, stored: d.StoreTime.UnixMilli(), failures: d.ReconsumeTimes, size: dec.sizeOf(d)}
+		e := entry{delivery: d, topic: d.Topic, offset: d.QueueOffset, id: d.ID, stored: d.StoreTime.UnixMilli(), failures: d.ReconsumeTimes, size: dec.sizeOf(d)}
 		if bytes+e.size > reserved && !dec.source.reserveUpTo(bytes+e.size, plain, bytes == 0) {
 			// The rest is pulled again. What is kept must not hold on to the whole reply.
 			for i := range out.entries {
@@ -79,11 +86,8 @@ func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, 
 		switch {
 		case m.err != nil:
 			e.state, e.sysFlag, d.Topic = sendingBack, m.sysFlag, queue.Topic
-			dec.session.Report(rocketmq.Event{Kind: rocketmq.EventUndecodable, Queue: queue, Offset: e.offset, MsgID: e.id, Err: m.err})
+			dec.session.Report(dispatch.About(e.topic, rocketmq.Event{Kind: rocketmq.EventUndecodable, Queue: queue, Offset: e.offset, MsgID: e.id, Err: m.err}))
 		case sub == nil:
-			if popped, ok := names.Popped(dec.config.Group, d.Topic); ok && subs[d.Topic] == nil {
-				d.Topic = dec.session.Namespace.Strip(popped)
-			}
 			e.handler = dec.handlerForRetry(subs, d.Topic)
 		case dec.skip(d):
 			continue
@@ -113,6 +117,32 @@ func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, 
 	return out, nil
 }
 
+// restoreTopic gives a retry from the time of POP the topic that it was sent to.
+func (dec *decoder) restoreTopic(subs subscription.Set, d *rocketmq.Delivery) {
+	if popped, ok := names.Popped(dec.config.Group, d.Topic); ok && subs[d.Topic] == nil {
+		d.Topic = dec.session.Namespace.Strip(popped)
+	}
+}
+
+// isAnotherReaders reports whether a retry is for another reader of its queue. The queue's owner notes those in out.
+func (dec *decoder) isAnotherReaders(m unpacked, out *decoded) bool {
+	d, role := m.delivery, dec.source.retries
+	isSetAside := m.err == nil && sendback.IsSetAside(d)
+	if role.setAsideOf != "" {
+		return !isSetAside || d.Topic != role.setAsideOf
+	}
+	if !role.owner || !isSetAside {
+		return false
+	}
+	if out.setAside == nil {
+		out.setAside = map[string]int64{}
+	}
+	if _, noted := out.setAside[d.Topic]; !noted {
+		out.setAside[d.Topic] = d.QueueOffset
+	}
+	return true
+}
+
 func (dec *decoder) sizeOf(d *rocketmq.Delivery) int {
 	size := len(d.Body) + len(d.System) + deliveryOverhead
 	if dec.config.Pushes && len(d.Body) > largeBody {
@@ -121,15 +151,15 @@ func (dec *decoder) sizeOf(d *rocketmq.Delivery) int {
 	return size
 }
 
-// handlerForRetry finds the handler for a message from the retry topic. Without
-// one the message fails, so that it reaches a member that has one, or the dead-letter queue.
+// handlerForRetry finds the handler for a message from the retry topic. Without one the
+// message is set aside. Where it cannot be, it fails, so that it reaches a member that has one, or the dead-letter queue.
 func (dec *decoder) handlerForRetry(subs subscription.Set, topic string) *dispatch.Handler {
-	if sub := subs.ForRetry(topic); sub != nil {
+	if sub := subs[topic]; sub != nil {
 		return sub.Handler
 	}
 	return &dispatch.Handler{BatchSize: 1, Many: func(ctx context.Context, batch []*rocketmq.Delivery) error {
 		dec.source.mu.Lock()
-		sub := dec.source.flow.subscriptions.ForRetry(topic) // the application may have subscribed meanwhile
+		sub := dec.source.flow.subscriptionForRetry(topic) // the application may have subscribed meanwhile
 		dec.source.mu.Unlock()
 		switch {
 		case sub == nil:

@@ -250,6 +250,11 @@ func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, aske
 		if got, err = f.decoder.decode(f.subs, &f.request, pulled); err != nil {
 			return err
 		}
+		for topic, offset := range got.setAside {
+			if err := f.env.SetAside.Note(ctx, subscription.SetAsideQueue(topic, f.request.Queue.Broker), offset); err != nil {
+				return err
+			}
+		}
 	}
 	next := max(got.next, f.request.Offset) // a slave that lags may answer with less
 	stride := int(next - f.request.Offset)

@@ -16,6 +16,7 @@ const crowdedPoll = 250 * time.Millisecond
 // flow is what a source and its fetcher agree on: what to fetch, and how much.
 type flow struct {
 	subscriptions subscription.Set
+	peers         subscription.Peers
 	cancelFetch   context.CancelFunc
 	longHold      bool // the pull under way may be held for long
 
@@ -229,5 +230,5 @@ func (s *source) stoodStill(suspect *entry) (_ rocketmq.Event, stuck bool) {
 		return rocketmq.Event{}, false
 	}
 	f.stuckOn = suspect
-	return rocketmq.Event{Kind: rocketmq.EventQueueStuck, Queue: s.queue, Offset: suspect.offset, MsgID: suspect.id, Err: s.retryErr}, true
+	return dispatch.About(suspect.topic, rocketmq.Event{Kind: rocketmq.EventQueueStuck, Queue: s.queue, Offset: suspect.offset, MsgID: suspect.id, Err: s.retryErr}), true
 }

@@ -280,7 +280,9 @@ func (d *drainer) reportIfSlow() {
 	event := rocketmq.Event{Kind: rocketmq.EventHandOverSlow, Queue: s.queue, Err: errors.New("the queue's other messages wait for a handler of this member")}
 	s.mu.Lock()
 	if i := slices.IndexFunc(s.window.entries, func(e *entry) bool { return e.state == running }); i >= 0 {
-		event.Offset, event.MsgID, event.Count = s.window.entries[i].offset, s.window.entries[i].id, int64(s.window.count[running])
+		e := s.window.entries[i]
+		event.Offset, event.MsgID, event.Count = e.offset, e.id, int64(s.window.count[running])
+		event = dispatch.About(e.topic, event)
 	}
 	s.mu.Unlock()
 	if d.reported = event.Count > 0; d.reported {

@@ -23,6 +23,7 @@ const (
 // queueLock is one queue's lock, from the first request to the unlock.
 type queueLock struct {
 	locker  *locker
+	queue   rocketmq.Queue // as it is assigned
 	source  *source
 	granted wakeup.Signal // also told when asking is of no use
 	onLost  func(error)   // must not block
@@ -84,7 +85,7 @@ func (k *queueLock) acquire(ctx context.Context) {
 var errOwnerBusy = errors.New("the queue's last owner is still running a handler")
 
 func (k *queueLock) signOfLife() signOfLife {
-	return signOfLife{session: k.locker.env.Session, group: k.locker.config.lockGroup(), broker: k.locker.broker.name, queue: k.source.queue}
+	return signOfLife{session: k.locker.env.Session, group: k.locker.config.lockGroup(), broker: k.locker.broker.name, queue: k.queue}
 }
 
 // showLife has the queue's next owner wait for the lock, until stop is called.
@@ -148,7 +149,7 @@ func (k *queueLock) unlock() {
 	}
 	// An unlock that the broker ran late would free the lock when we next have this
 	// queue. So that waits longer for it, unless a shutdown means that there is no next time.
-	env, group, q := l.env, l.config.lockGroup(), k.source.queue
+	env, group, q := l.env, l.config.lockGroup(), k.queue
 	err := insist(env.RequestCtx, func() error {
 		if l.config.needsLock() {
 			if err := env.Session.Unlock(env.RunCtx, group, l.broker.name, unlockPatience, q); !errors.Is(err, context.Canceled) {

@@ -134,7 +134,7 @@ func (l *locker) request(locks []*queueLock) {
 	defer cancel()
 	var queues []rocketmq.Queue
 	for _, lock := range locks {
-		queues = append(queues, lock.source.queue)
+		queues = append(queues, lock.queue)
 	}
 	slices.SortFunc(queues, rocketmq.Queue.Compare)
 	s, asked := l.env.Session, time.Now()
@@ -144,7 +144,7 @@ func (l *locker) request(locks []*queueLock) {
 	for _, lock := range locks {
 		lock.inRequest = false
 		if l.locks[lock] {
-			lock.answeredLocked(asked, granted[lock.source.queue], err)
+			lock.answeredLocked(asked, granted[lock.queue], err)
 		}
 	}
 	close(l.asking)

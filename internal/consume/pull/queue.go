@@ -12,6 +12,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/sendback"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
@@ -19,7 +20,7 @@ import (
 type queueConsumer struct {
 	config *Config
 	env    *Env
-	queue  rocketmq.Queue
+	queue  rocketmq.Queue // in which the messages are stored
 	broker *brokerState
 
 	source    *source
@@ -37,7 +38,8 @@ type queueConsumer struct {
 	commitErr error // of the last commit, once run has returned
 }
 
-func newQueueConsumer(config *Config, env *Env, q rocketmq.Queue, broker *brokerState, b *budget) *queueConsumer {
+func newQueueConsumer(config *Config, env *Env, assigned rocketmq.Queue, broker *brokerState, b *budget) *queueConsumer {
+	q, role, env := placeOf(config, env, assigned)
 	c := &queueConsumer{config: config, env: env, queue: q, broker: broker}
 	c.sendBackCtx, c.stopSendBacks = context.WithCancel(env.RequestCtx)
 	handlerCtx := env.HandlerCtx
@@ -47,7 +49,7 @@ func newQueueConsumer(config *Config, env *Env, q rocketmq.Queue, broker *broker
 	}
 
 	s := newSource(handlerCtx, config, q, env.Scheduler, b)
-	c.source = s
+	c.source, s.retries, s.pauses = s, role, env.Pauses
 	c.openCtx, s.handOver.stopFetch = context.WithCancel(env.RequestCtx)
 	c.verifier = &verifier{config: config, env: env, source: s, turns: broker.pullTurns, turn: make(chan struct{}, 1)}
 	c.committer = &committer{config: config, env: env, source: s, verifier: c.verifier, broker: broker, turn: make(chan struct{}, 1)}
@@ -55,10 +57,19 @@ func newQueueConsumer(config *Config, env *Env, q rocketmq.Queue, broker *broker
 		config: config, env: env, source: s, verifier: c.verifier, turns: broker.pullTurns,
 		decoder: decoder{config: config, session: env.Session, source: s},
 	}
-	c.lock = &queueLock{locker: broker.locker, source: s, granted: wakeup.New(), onLost: c.loseLock}
+	c.lock = &queueLock{locker: broker.locker, queue: assigned, source: s, granted: wakeup.New(), onLost: c.loseLock}
 	c.sendBacks = broker.sendBacks.NewQueue(q)
-	s.commitSoon, s.sendBack, s.position.committed, s.paused = c.committer.soon, c.sendBack, -1, env.Pauses.Has(q)
+	s.commitSoon, s.sendBack, s.position.committed, s.paused = c.committer.soon, c.sendBack, -1, c.isPaused()
 	return c
+}
+
+// isPaused also holds for a queue that has nothing but retries of a paused topic.
+func (c *queueConsumer) isPaused() bool {
+	topic := c.source.retries.setAsideOf
+	if popped, ok := names.Popped(c.config.Group, c.queue.Topic); ok {
+		topic = c.env.Session.Namespace.Strip(popped)
+	}
+	return c.env.Pauses.Has(c.queue) || c.env.Pauses.HasTopic(topic)
 }
 
 func (c *queueConsumer) run() {
@@ -108,7 +119,7 @@ func (c *queueConsumer) open() bool {
 }
 
 func (c *queueConsumer) call(callback func(rocketmq.Queue)) {
-	if callback != nil {
+	if callback != nil && c.source.retries.setAsideOf == "" { // the queue has another owner
 		_ = c.env.Session.Guard(func() { callback(c.queue) })
 	}
 }
@@ -216,13 +227,15 @@ func deadLetter(d *rocketmq.Delivery, cause error) dispatch.Result {
 }
 
 // sendBack passes a failed message on, and settles it only once that has worked.
+// A message that is released is set aside.
 // It does so away from the workers, which a dead broker must not hold up. It is called with the source's mutex held.
 func (c *queueConsumer) sendBack(e *entry, result dispatch.Result) {
 	if c.source.handOver.stage == committed {
 		return
 	}
 	m := sendback.Message{Delivery: result.Delivery, SysFlag: e.sysFlag, DeadLetter: result.Action == dispatch.DeadLetter, Delay: result.Delay}
-	event := rocketmq.Event{Kind: rocketmq.EventDropped, Queue: c.queue, Offset: e.offset, MsgID: e.id, Count: 1, Err: result.Err}
+	m.SetAside = result.Action == dispatch.Release
+	event := dispatch.About(e.topic, rocketmq.Event{Kind: rocketmq.EventDropped, Queue: c.queue, Offset: e.offset, MsgID: e.id, Count: 1, Err: result.Err})
 	c.sendingBack.Go(func() {
 		if c.config.Broadcasting {
 			c.env.Session.Report(event)
@@ -234,7 +247,9 @@ func (c *queueConsumer) sendBack(e *entry, result dispatch.Result) {
 			event.Kind = rocketmq.EventDeadLettered
 			c.env.Session.Report(event)
 		}
-		if outcome != sendback.Unsettled {
+		if outcome == sendback.Kept && m.SetAside {
+			c.source.notSetAside(e)
+		} else if outcome != sendback.Unsettled {
 			c.source.sentBack(e, outcome != sendback.Kept, m.Delay)
 		}
 	})

@@ -1,6 +1,7 @@
 package pull
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -26,6 +27,7 @@ type Queues struct {
 	mu              sync.Mutex
 	started, closed bool
 	subscriptions   subscription.Set
+	peers           subscription.Peers
 	assigned        map[rocketmq.Queue]bool
 	resetListeners  map[string]rocketmq.Queue // by topic
 	consumers       map[rocketmq.Queue]*queueConsumer
@@ -51,16 +53,15 @@ func (qs *Queues) Start() {
 }
 
 // Assign replaces the queues to consume, and the subscriptions to fetch them by.
-// allOurs says that every member of the group waits for a queue's lock.
-func (qs *Queues) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, allOurs bool) {
+func (qs *Queues) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, peers subscription.Peers) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	if qs.closed {
 		return
 	}
 	before := qs.subscriptions
-	qs.subscriptions, qs.assigned = subs, queues
-	changed := !maps.Equal(before, subs)
+	changed, peersChanged := !maps.Equal(before, subs), peers != qs.peers
+	qs.subscriptions, qs.assigned, qs.peers = subs, queues, peers
 	for q, c := range qs.consumers {
 		switch {
 		case queues[q]:
@@ -68,12 +69,13 @@ func (qs *Queues) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, 
 		case subs[q.Topic] == nil && (len(subs) == 0 || !names.IsRetry(q.Topic)): // no longer wanted
 			c.source.leave()
 		default:
-			c.source.move(allOurs || qs.config.needsLock())
+			c.source.move(peers.AllOurs || qs.config.needsLock())
 		}
-		if changed {
+		if changed || peersChanged {
 			c.source.update(func() {
-				c.source.flow.subscriptions = subs
-				if subs[q.Topic] != before[q.Topic] || names.IsRetry(q.Topic) {
+				c.source.flow.subscriptions, c.source.flow.peers = subs, peers
+				c.source.releaseHeldLocked()
+				if subs[q.Topic] != before[q.Topic] || changed && names.IsRetry(q.Topic) {
 					c.source.flow.interrupt()
 				}
 			})
@@ -81,7 +83,7 @@ func (qs *Queues) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, 
 	}
 	qs.resetListeners = map[string]rocketmq.Queue{}
 	for q := range queues {
-		if first, has := qs.resetListeners[q.Topic]; subs[q.Topic] != nil && (!has || q.Compare(first) < 0) {
+		if first, has := qs.resetListeners[q.Topic]; subs[q.Topic] != nil && !subscription.IsSetAside(q) && (!has || q.Compare(first) < 0) {
 			qs.resetListeners[q.Topic] = q
 		}
 		qs.consumeLocked(q)
@@ -98,9 +100,9 @@ func (qs *Queues) consumeLocked(q rocketmq.Queue) {
 		qs.brokers[broker] = newBrokerState(&qs.config, &qs.env, broker)
 	}
 	c := newQueueConsumer(&qs.config, &qs.env, q, qs.brokers[broker], &qs.budget)
-	c.source.flow.subscriptions = qs.subscriptions
+	c.source.flow.subscriptions, c.source.flow.peers = qs.subscriptions, qs.peers
 	c.fetcher.listensForResets = func() bool { return qs.listensForResets(q) }
-	c.fetcher.heardReset = func() { qs.wakeLongPolls(q.Topic) }
+	c.fetcher.heardReset = func() { qs.wakeLongPolls(c.queue.Topic) }
 	qs.consumers[q] = c
 	qs.tasks.Go(func() {
 		c.run()
@@ -191,7 +193,8 @@ func (qs *Queues) PausesChanged() {
 	for _, c := range qs.all() {
 		s := c.source
 		s.update(func() {
-			if paused := qs.env.Pauses.Has(c.queue); paused != s.paused {
+			s.releaseHeldLocked()
+			if paused := c.isPaused(); paused != s.paused {
 				s.paused, s.flow.full = paused, false // until the fetcher has looked again
 				s.flow.account.room.Notify()
 			}
@@ -224,13 +227,19 @@ func (qs *Queues) Commit(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Status returns that of each queue, sorted.
-func (qs *Queues) Status() []Status {
-	var all []Status
+// Status returns that of each queue that the member owns, sorted.
+func (qs *Queues) Status() []Status { return qs.status(false) }
+
+// SetAsideStatus returns that of each reader of set-aside retries.
+func (qs *Queues) SetAsideStatus() []Status { return qs.status(true) }
+
+func (qs *Queues) status(setAside bool) (all []Status) {
 	for _, c := range qs.all() {
-		all = append(all, c.source.status())
+		if status := c.source.status(); (status.RetriesOf != "") == setAside {
+			all = append(all, status)
+		}
 	}
-	slices.SortFunc(all, func(a, b Status) int { return a.Queue.Compare(b.Queue) })
+	slices.SortFunc(all, func(a, b Status) int { return cmp.Or(a.Queue.Compare(b.Queue), cmp.Compare(a.RetriesOf, b.RetriesOf)) })
 	return all
 }
 

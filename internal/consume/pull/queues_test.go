@@ -26,7 +26,7 @@ func consumeAll(t *testing.T, c *testsession.Cluster, id string) (*Queues, *Poll
 	for _, q := range s.CachedRoute(testsession.Topic).Subscribe {
 		queues[q] = true
 	}
-	qs.Assign(subscription.Set{testsession.Topic: {Topic: testsession.Topic}}, queues, true)
+	qs.Assign(subscription.Set{testsession.Topic: {Topic: testsession.Topic}}, queues, subscription.Peers{AllOurs: true})
 	qs.Start()
 	t.Cleanup(func() { qs.Close(); qs.Wait(ctx) })
 	time.Sleep(time.Second)

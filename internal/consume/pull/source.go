@@ -20,6 +20,8 @@ const maxRetryDoublings = 5
 type source struct {
 	config     *Config
 	queue      rocketmq.Queue
+	retries    retryRole
+	pauses     *dispatch.Pauses
 	slot       *dispatch.Slot
 	handlerCtx context.Context
 	progress   wakeup.Signal // for the drain
@@ -68,10 +70,18 @@ func (s *source) update(change func()) {
 
 // changedLocked follows anything that may have let a message start, or a drain end.
 func (s *source) changedLocked() {
-	s.slot.SetReady(s.canStartLocked())
+	s.offerLocked()
 	if s.handOver.isUnderWay() {
 		s.progress.Notify()
 	}
+}
+
+// offerLocked tells the pool whether a message may start.
+func (s *source) offerLocked() {
+	if s.retries.owner {
+		s.divertLocked()
+	}
+	s.slot.SetReady(s.canStartLocked())
 }
 
 func (s *source) canStartLocked() bool {
@@ -138,7 +148,7 @@ func (s *source) Take(b *dispatch.Batch, limit int) {
 	if !s.config.Pushes {
 		s.stats.consumed(time.Now(), len(b.Messages), 0, 0)
 	}
-	s.slot.SetReady(s.canStartLocked())
+	s.offerLocked()
 }
 
 // Finish implements [dispatch.Source].

@@ -26,9 +26,10 @@ const (
 
 // Status is one queue at one moment.
 type Status struct {
-	Queue rocketmq.Queue
-	State State
-	Err   error
+	Queue     rocketmq.Queue
+	RetriesOf string // the topic, if only the retries that are set aside for it are read
+	State     State
+	Err       error
 
 	Offset, Committed int64 // -1 until they are known
 	MaxOffset         int64
@@ -50,7 +51,7 @@ func (s *source) status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := Status{
-		Queue: s.queue, Offset: -1, Committed: s.position.committed, MaxOffset: s.flow.maxOffset,
+		Queue: s.queue, RetriesOf: s.retries.setAsideOf, Offset: -1, Committed: s.position.committed, MaxOffset: s.flow.maxOffset,
 		Bytes: s.flow.bytes(), Skipped: s.stats.skipped, Tally: s.stats.tally(time.Now()),
 		Locked: s.config.needsLock() && s.leaseHoldsLocked(), LastLock: s.lease.renewed, LastPull: s.stats.lastPull, LastConsume: s.stats.lastConsume,
 	}

@@ -16,21 +16,24 @@ const (
 	running                       // in a handler, or polled
 	suspended                     // failed, and waits for a retry in place
 	sendingBack                   // failed, and on its way to the retry or dead-letter topic
+	held                          // a retry whose topic is paused, and that could not be set aside
 	settled
 	entryStates
 )
 
 // entry is one fetched message.
 type entry struct {
-	delivery *rocketmq.Delivery // nil while the application has it
-	handler  *dispatch.Handler
-	window   *window
-	chain    *chain
-	state    entryState
-	sysFlag  int32 // of a body that could not be inflated
+	delivery     *rocketmq.Delivery // nil while the application has it
+	handler      *dispatch.Handler
+	window       *window
+	chain        *chain
+	state        entryState
+	refusedAside bool  // no broker would take a copy that sets it aside
+	sysFlag      int32 // of a body that could not be inflated
 
 	offset   int64
 	id       string
+	topic    string    // that it was sent to
 	stored   int64     // the store time in milliseconds, which tells it from an earlier message at its offset
 	failures int       // those that the broker counted included
 	size     int       // in the budget
@@ -86,12 +89,12 @@ func (w *window) unsettled() int { return len(w.entries) - w.count[settled] }
 func (w *window) wouldRepeat() bool { return w.count[settled] > 0 }
 
 // beforeSettled returns the unfinished messages that keep the commit from passing settled ones.
-// It stops at a suspended one, which the broker would not take.
+// It stops at a suspended or held one, which the broker would not take.
 func (w *window) beforeSettled() (unfinished []*entry) {
 	worthwhile := 0
 	for _, e := range w.entries {
 		switch e.state {
-		case suspended:
+		case suspended, held:
 			return unfinished[:worthwhile]
 		case settled:
 			worthwhile = len(unfinished)

@@ -122,7 +122,10 @@ func (b *Broker) copyHeader(m Message, broker string) remote.SendHeader {
 		Flag: d.Flag, SysFlag: m.SysFlag, BornTimestamp: d.BornTime.UnixMilli(), Properties: fit(properties),
 		ReconsumeTimes: d.ReconsumeTimes + 1, MaxReconsumeTimes: new(0),
 	}
-	if m.CutOff {
+	if m.SetAside {
+		header.Properties = header.Properties.With(remote.PropSetAside, strconv.Itoa(d.ReconsumeTimes))
+	}
+	if m.CutOff || m.SetAside {
 		header.ReconsumeTimes, header.MaxReconsumeTimes = d.ReconsumeTimes, new(d.ReconsumeTimes+1)
 	} else if !m.DeadLetter {
 		header.MaxReconsumeTimes = new(header.ReconsumeTimes + 1) // RocketMQ 4 diverts at the limit, and 5 above it
@@ -130,6 +133,12 @@ func (b *Broker) copyHeader(m Message, broker string) remote.SendHeader {
 		header.Properties = header.Properties.With(remote.PropDelayLevel, strconv.Itoa(level))
 	}
 	return header
+}
+
+// IsSetAside reports whether a message of the retry topic is a copy that [Message.SetAside] made. The mark
+// is the count of retries, so that it does not hold for the copy that a broker makes after the next failure.
+func IsSetAside(d *rocketmq.Delivery) bool {
+	return d.Queue.ID == 0 && d.System.Get(remote.PropSetAside) == strconv.Itoa(d.ReconsumeTimes)
 }
 
 func (b *Broker) send(ctx context.Context, header remote.SendHeader, body []byte, compressed bool) error {

@@ -36,6 +36,7 @@ type Message struct {
 	DeadLetter bool
 	Delay      time.Duration // of a retry; 0 lets the broker choose
 	CutOff     bool          // it has not failed, and comes back at once with the count that it has
+	SetAside   bool          // the same, but marked for [IsSetAside]
 }
 
 // Outcome is what became of a message.
@@ -146,7 +147,7 @@ func (q *Queue) inTurn(ctx context.Context, send func() error) error {
 // askBroker makes request 36, if all that can be checked beforehand is right.
 func (q *Queue) askBroker(ctx context.Context, m Message) error {
 	d := m.Delivery
-	if m.CutOff {
+	if m.CutOff || m.SetAside {
 		return unusable{errCutOff}
 	}
 	if q.broker.namesAnotherTopic(d) {

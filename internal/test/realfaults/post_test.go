@@ -21,8 +21,8 @@ import (
 // post is a place that one client process after another fills.
 type post struct {
 	name, role string
-	// second marks a group's second member. It gets a new client id with each
-	// life, so its ordered queues must wait for the locks of its last life to expire.
+	// second marks a group's second member. It has no ClientID, so
+	// its concurrent queues too must wait for the locks of its last life.
 	second bool
 	logs   []string
 	*client

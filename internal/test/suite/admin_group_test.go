@@ -78,12 +78,12 @@ func TestAdminShowsMembersAndFlagsInconsistentSubscriptions(t *testing.T) {
 		d.awaitShare(1, first, second)
 		g := d.describeGroup()
 		want := []admin.Subscription{{Topic: d.topic, Type: "TAG", Expression: "a || b"}}
-		if g.Inconsistent || len(g.Members) != 2 || g.Members[0].ClientID != "first@rmqgo" || g.Members[1].Language != "GO" ||
+		if g.Inconsistent || len(g.Members) != 2 || g.Members[0].ClientID != first.Snapshot().ClientID || g.Members[1].Language != "GO" ||
 			!slices.Equal(g.Members[1].Subscriptions, want) || !slices.Equal(g.Subscriptions, want) {
 			t.Errorf("%+v", g)
 		}
 		for _, p := range g.Queues {
-			if owner := map[rocketmq.Queue]string{d.queue(0): "first@rmqgo", d.queueOnB(0): "second@rmqgo"}[p.Queue]; owner != "" && p.Owner != owner {
+			if owner := map[rocketmq.Queue]string{d.queue(0): first.Snapshot().ClientID, d.queueOnB(0): second.Snapshot().ClientID}[p.Queue]; owner != "" && p.Owner != owner {
 				t.Errorf("%s belongs to %q, want %q", p.Queue, p.Owner, owner)
 			}
 		}

@@ -133,15 +133,3 @@ func TestMemberThatNarrowsItsFilterStepsOutUntilTheOthersFollow(t *testing.T) {
 		r.awaitShare(1, first, second)
 	})
 }
-
-func TestDifferentTopicsInOneGroupAreReported(t *testing.T) {
-	onRig(t, 1, func(t *testing.T, r *rig) {
-		r.start(r.config(), r.newTray().handle)
-		other, c := r.Topic(1, "broker-a"), r.newPush(r.config())
-		r.must(c.Subscribe(other, consumer.Tags(), r.newTray().handle))
-		r.must(r.tryStart(c))
-		if text := r.awaitEvent(rocketmq.EventTopicsDiffer).Err.Error(); !strings.Contains(text, r.topic) || !strings.Contains(text, other) {
-			t.Errorf("reported as %s", text)
-		}
-	})
-}

@@ -169,16 +169,6 @@ func TestStrategyDecidesTheShareAndRetriesStillArrive(t *testing.T) {
 	})
 }
 
-func TestTwinClientIDsAreReported(t *testing.T) {
-	onRig(t, 2, func(t *testing.T, r *rig) {
-		r.start(r.takeover(true), r.newTray().handle)
-		r.start(r.takeover(true), r.newTray().handle)
-		if e := r.awaitEvent(rocketmq.EventDuplicateClientID); !strings.Contains(e.Err.Error(), "a@rmqgo") {
-			t.Errorf("reported as %+v", e)
-		}
-	})
-}
-
 // The second listing stands for a connection whose last heartbeat the broker ran after it had closed.
 func TestMemberThatIsListedTwiceLeavesNoQueueUnread(t *testing.T) {
 	onRig(t, 6, func(_ *testing.T, r *rig) {
