@@ -25,7 +25,8 @@ type Message struct {
 	Keys []string
 
 	// Properties are the application's own. SQL92 filters can test them.
-	// Names that RocketMQ reserves, such as TAGS or DELAY, are refused.
+	// Names that RocketMQ reserves, such as TAGS or DELAY, are refused. One
+	// with an empty value is left out, so consumers do not find its name.
 	Properties map[string]string
 
 	// ID identifies the message across send retries and redeliveries. Empty

@@ -87,6 +87,9 @@ type Config struct {
 	// transactions of its predecessor even if it never sends.
 	TransactionTopics []string
 
+	// Middleware wraps the send of each message, the first outermost.
+	Middleware []Middleware `env:"-" ignored:"true" json:"-" koanf:"-" mapstructure:"-" toml:"-" yaml:"-"`
+
 	// LogSends logs each send with its keys and its result, but never its body.
 	LogSends bool
 }

@@ -94,7 +94,7 @@ func TestABadMessageIsRefusedBeforeAnyIO(t *testing.T) {
 		"DelayLevel":  {{DelayLevel: -1}},
 		"Delay":       {{Delay: -1}, {Delay: 1, DelayLevel: 1}, {Delay: 1, DeliverAt: time.Now()}, {DelayLevel: 1, DeliverAt: time.Now()}},
 		"Properties": {
-			properties("", "v"), properties("n", ""), properties("DELAY", "3"), properties("n\x01", "v"), properties("n", "v\x02"),
+			properties("", "v"), properties("DELAY", ""), properties("DELAY", "3"), properties("n\x01", "v"), properties("n", "v\x02"),
 			properties("n", "\xff"), properties("n", strings.Repeat("v", 32_000)), {Keys: slices.Repeat([]string{"key"}, 8000)},
 		},
 	} {

@@ -14,6 +14,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/msgid"
 	"github.com/rocketmqgo/rocketmq-go/internal/sender"
+	"github.com/rocketmqgo/rocketmq-go/internal/sender/middleware"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -25,6 +26,7 @@ var ErrKeyFailed = sender.ErrKeyFailed
 // Producer sends messages. It is safe for concurrent use.
 type Producer struct {
 	sender       *sender.Sender
+	chain        *middleware.Chain // nil without Middleware
 	session      *session.Session
 	transactions *transactions
 	requests     *requests
@@ -39,16 +41,22 @@ func New(config Config) (*Producer, error) {
 	}
 	p, settings := new(Producer), config.withDefaults()
 	settings.Serve = p.serve
-	var err error
+	wrapped, err := middleware.Wrap(config.Middleware)
+	if err != nil {
+		return nil, err
+	}
 	if settings.KeyLayouts, err = config.keyLayouts(); err != nil {
 		return nil, err
 	}
 	if p.sender, err = sender.New(config.ClientConfig, settings); err != nil {
 		return nil, err
 	}
+	if len(config.Middleware) > 0 {
+		p.chain = middleware.NewChain(p.sender, settings.Timeout, wrapped)
+	}
 	p.session = p.sender.Session
 	p.requests = &requests{timeout: settings.Timeout, waiting: map[string]chan<- reply{}}
-	p.transactions = newTransactions(p.sender, settings.Group, config)
+	p.transactions = newTransactions(p.sender, p.chain, settings.Group, config)
 	p.session.JoinProducers()
 	for _, topic := range p.transactions.topics {
 		p.session.Watch(topic)
@@ -65,7 +73,16 @@ func NewMessageID() string { return msgid.New().Next(time.Now()) }
 // SendMsgTimeout has passed. The result has a MsgID even with an error, and is
 // complete if the error matches [rocketmq.ErrNotDurable].
 func (p *Producer) Send(ctx context.Context, msg *rocketmq.Message) (rocketmq.SendResult, error) {
-	return p.sender.Send(ctx, msg, p.options)
+	return p.send(ctx, middleware.Sync, msg, p.options)
+}
+
+// send passes msg through the middleware, if there is any. The sender refuses a nil one.
+func (p *Producer) send(ctx context.Context, mode middleware.Mode, msg *rocketmq.Message, options sender.Options) (rocketmq.SendResult, error) {
+	if p.chain == nil || msg == nil {
+		return p.sender.Send(ctx, msg, options)
+	}
+	_, result, err := p.chain.Send(ctx, mode, msg, options, p.sender.Send)
+	return result, err
 }
 
 // SendAsync copies msg and returns without waiting for the broker. It waits only
@@ -76,6 +93,9 @@ func (p *Producer) Send(ctx context.Context, msg *rocketmq.Message) (rocketmq.Se
 // run concurrently, on the producer's goroutines. They may send. Flush and Shutdown
 // wait for callbacks, so in one they return an error. With a nil callback a failure is logged.
 func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, callback func(rocketmq.SendResult, error)) error {
+	if p.chain != nil && msg != nil {
+		return p.chain.SendAsync(ctx, msg, p.options, callback)
+	}
 	return p.sender.SendAsync(ctx, msg, p.options, callback)
 }
 
@@ -84,7 +104,7 @@ func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, callbac
 func (p *Producer) SendOneway(ctx context.Context, msg *rocketmq.Message) error {
 	options := p.options
 	options.Kind = sender.Oneway
-	_, err := p.sender.Send(ctx, msg, options)
+	_, err := p.send(ctx, middleware.Oneway, msg, options)
 	return err
 }
 
@@ -104,14 +124,19 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]B
 	results := make([]BatchResult, len(msgs))
 	var first error
 	failed := 0
-	p.sender.SendBatch(ctx, msgs, p.options, func(i int, result rocketmq.SendResult, err error) {
+	each := func(i int, result rocketmq.SendResult, err error) {
 		results[i] = BatchResult{result, err}
 		if err != nil {
 			if failed++; failed == 1 {
 				first = err
 			}
 		}
-	})
+	}
+	if p.chain == nil {
+		p.sender.SendBatch(ctx, msgs, p.options, each)
+	} else {
+		p.chain.SendBatch(ctx, msgs, p.options, each)
+	}
 	if failed > 0 {
 		return results, fmt.Errorf("rocketmq: %d of %d messages failed, the first with: %w", failed, len(msgs), first)
 	}
@@ -119,7 +144,7 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]B
 }
 
 // Selector chooses a message's queue from those that [Producer.Queues] lists. It
-// runs on the goroutine that sends, and must change neither of its arguments.
+// runs on the goroutine that sends, and must change neither of its arguments. A panic fails the send.
 type Selector func(msg *rocketmq.Message, queues []rocketmq.Queue) rocketmq.Queue
 
 // To returns a view of p that sends every message to queue, in order. A view is

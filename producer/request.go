@@ -15,6 +15,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/internal/sender"
+	"github.com/rocketmqgo/rocketmq-go/internal/sender/middleware"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -72,8 +73,8 @@ func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketm
 	options.System = options.System.With(remote.PropCorrelationID, id).
 		With(remote.PropReplyTo, p.session.Config.ClientID).
 		With(remote.PropTTL, strconv.FormatInt(time.Until(deadline).Milliseconds(), 10))
-	sent, err := p.sender.Send(ctx, msg, options)
-	if sent.Status == 0 {
+	sent, err := p.send(ctx, middleware.Request, msg, options)
+	if err != nil && (sent.Status == 0 || !errors.Is(err, rocketmq.ErrNotDurable)) {
 		return nil, err
 	}
 	if p.session.ViaProxy() { // known only now, if this was the first send
@@ -115,9 +116,6 @@ func (p *Producer) Reply(ctx context.Context, request *rocketmq.Delivery, answer
 	}
 	msg := *answer
 	msg.Topic = request.System.Get(remote.PropCluster) + names.ReplySuffix
-	if msg.DelayLevel != 0 || msg.Delay != 0 || !msg.DeliverAt.IsZero() {
-		return notStored(msg.Topic, msg.ID, invalid.Field("Delay", "a reply cannot be delayed"))
-	}
 	// The broker that took the request is the one that surely knows the requester.
 	broker := request.Queue.Broker
 	if route.IsLogical(request.Queue) {
@@ -132,8 +130,30 @@ func (p *Producer) Reply(ctx context.Context, request *rocketmq.Delivery, answer
 	for _, name := range []string{remote.PropCorrelationID, remote.PropReplyTo, remote.PropTTL} {
 		options.System = options.System.With(name, request.System.Get(name))
 	}
-	_, err := p.sender.Send(ctx, &msg, options)
+	store := func(ctx context.Context, given *rocketmq.Message, options sender.Options) (rocketmq.SendResult, error) {
+		return p.storeReply(ctx, msg.Topic, given, options)
+	}
+	var err error
+	if p.chain == nil {
+		_, err = store(ctx, &msg, options)
+	} else {
+		_, _, err = p.chain.Send(ctx, middleware.Reply, &msg, options, store)
+	}
 	return err
+}
+
+// storeReply sends msg to the reply topic, whatever middleware has made of its own.
+func (p *Producer) storeReply(ctx context.Context, topic string, msg *rocketmq.Message, options sender.Options) (rocketmq.SendResult, error) {
+	if msg != nil {
+		if msg.Topic = topic; isDelayed(msg) {
+			return rocketmq.SendResult{MsgID: msg.ID}, notStored(topic, msg.ID, invalid.Field("Delay", "a reply cannot be delayed"))
+		}
+	}
+	return p.sender.Send(ctx, msg, options)
+}
+
+func isDelayed(msg *rocketmq.Message) bool {
+	return msg.DelayLevel != 0 || msg.Delay != 0 || !msg.DeliverAt.IsZero()
 }
 
 // IsRequest reports whether the sender of d asked for a [Producer.Reply].

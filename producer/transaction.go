@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/sender"
+	"github.com/rocketmqgo/rocketmq-go/internal/sender/middleware"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -52,7 +54,11 @@ type TransactionResult struct {
 // says. local should record msgID with its work, for CheckTransaction to find.
 //
 // An error means that local did not run. Once it has, there is nothing to repeat:
-// if it says [Unknown] or panics, or its verdict is lost, the broker asks CheckTransaction.
+// if it says [Unknown], or its verdict is lost, the broker asks CheckTransaction.
+//
+// local runs on the caller's goroutine, and a panic in it is not recovered: it reaches
+// the caller, who must not take the work for done. No verdict is sent, as local may
+// have committed first, so the broker asks CheckTransaction. The producer stays usable.
 func (p *Producer) SendInTransaction(ctx context.Context, msg *rocketmq.Message, local func(ctx context.Context, msgID string) Verdict) (TransactionResult, error) {
 	var half rocketmq.Message
 	if msg != nil {
@@ -78,11 +84,11 @@ func (t *transactions) run(ctx context.Context, half *rocketmq.Message, options 
 	t.track(half.ID, +1)
 	defer t.track(half.ID, -1)
 	options.Kind, options.System = sender.Half, t.properties
-	result.SendResult, err = t.sender.Send(ctx, half, options)
+	half, result.SendResult, err = t.send(ctx, half, options)
 	switch {
 	case err == nil:
 		result.Verdict = local(ctx, half.ID)
-	case errors.Is(err, rocketmq.ErrNotDurable): // it could vanish after local has committed
+	case result.Status != 0: // middleware has failed it, or it is not durable and could vanish after local has committed
 		result.Verdict, err = Rollback, notStored(half.Topic, half.ID, errors.Unwrap(err)) // no consumer will get it
 	default:
 		return result, err
@@ -92,6 +98,25 @@ func (t *transactions) run(ctx context.Context, half *rocketmq.Message, options 
 	return result, err
 }
 
+// send stores the half message, and returns it as the middleware has left it.
+func (t *transactions) send(ctx context.Context, half *rocketmq.Message, options sender.Options) (*rocketmq.Message, rocketmq.SendResult, error) {
+	id := half.ID
+	store := func(ctx context.Context, msg *rocketmq.Message, options sender.Options) (rocketmq.SendResult, error) {
+		if msg != nil {
+			msg.ID = cmp.Or(msg.ID, id)
+			if err := t.checkHalf(msg, id); err != nil {
+				return rocketmq.SendResult{MsgID: id}, notStored(msg.Topic, id, err)
+			}
+		}
+		return t.sender.Send(ctx, msg, options)
+	}
+	if t.chain != nil {
+		return t.chain.Send(ctx, middleware.Transaction, half, options, store)
+	}
+	result, err := store(ctx, half, options)
+	return half, result, err
+}
+
 func notStored(topic, id string, err error) error {
 	return &rocketmq.SendError{Outcome: rocketmq.OutcomeNotStored, Topic: topic, MsgID: id, Err: err}
 }
@@ -99,6 +124,7 @@ func notStored(topic, id string, err error) error {
 // transactions gives brokers the verdicts of a producer group.
 type transactions struct {
 	sender     *sender.Sender
+	chain      *middleware.Chain // or nil
 	session    *session.Session
 	wireGroup  string
 	topics     []string
@@ -112,9 +138,9 @@ type transactions struct {
 	copies map[string]remote.EndTransactionHeader
 }
 
-func newTransactions(s *sender.Sender, group string, config Config) *transactions {
+func newTransactions(s *sender.Sender, chain *middleware.Chain, group string, config Config) *transactions {
 	t := &transactions{
-		sender: s, session: s.Session, wireGroup: s.Session.Namespace.Wrap(group), check: config.CheckTransaction,
+		sender: s, chain: chain, session: s.Session, wireGroup: s.Session.Namespace.Wrap(group), check: config.CheckTransaction,
 		running: map[string]int{}, copies: map[string]remote.EndTransactionHeader{},
 	}
 	t.properties = t.properties.With(remote.PropTransaction, "true").With(remote.PropProducerGroup, t.wireGroup)
@@ -134,9 +160,19 @@ func (t *transactions) admit(msg *rocketmq.Message, hasLocal bool) error {
 		return invalid.Field("local", "it is nil")
 	case t.check == nil:
 		return invalid.Field("CheckTransaction", "a producer needs it to send in a transaction")
+	default:
+		return nil
+	}
+}
+
+// checkHalf follows the middleware, which may have changed msg.
+func (t *transactions) checkHalf(msg *rocketmq.Message, id string) error {
+	switch {
+	case msg.ID != id:
+		return invalid.Field("ID", "middleware cannot change it in a transaction")
 	case !slices.Contains(t.topics, msg.Topic):
 		return invalid.Fieldf("Topic", "%.130q is not among the TransactionTopics", msg.Topic)
-	case msg.DelayLevel != 0 || msg.Delay != 0 || !msg.DeliverAt.IsZero():
+	case isDelayed(msg):
 		return invalid.Field("Delay", "a message in a transaction cannot be delayed")
 	case msg.Priority != nil:
 		return invalid.Field("Priority", "a broker ignores it in a transaction")

@@ -74,6 +74,7 @@ func (c *Cluster) properties(m *rocketmq.Message) remote.Properties {
 	add(remote.PropTags, m.Tag)
 	add(remote.PropKeys, strings.Join(m.Keys, " "))
 	add(remote.PropShardingKey, m.ShardingKey)
+	add(remote.PropShardingKeyGo, m.ShardingKey)
 	if m.Priority != nil {
 		add(remote.PropPriority, strconv.Itoa(*m.Priority))
 	}

@@ -73,9 +73,12 @@ func callAll(c *callbacks, due *list) {
 }
 
 func (c *callbacks) call(m *message) {
-	callback := m.callback
+	callback, conclude := m.callback, m.conclude
 	defer m.flush.leave()
 	result, err := c.report(m)
+	if conclude != nil {
+		result, err = conclude(result, err)
+	}
 	if callback != nil {
 		_ = c.session.Guard(func() { callback(result, err) })
 	} else if err != nil {

@@ -105,6 +105,18 @@ func (d *dispatcher) accept(now time.Time, msgs ...*message) (ok bool) {
 	return ok
 }
 
+// acceptFinished has m called back without sending it. After Shutdown it gives m an error, and returns false.
+func (d *dispatcher) acceptFinished(m *message) bool {
+	d.mu.Lock()
+	defer d.unlock()
+	if m.err = d.admits(m.kind); m.err != nil {
+		return false
+	}
+	m.flush = d.flush.join()
+	d.due.pushBack(m)
+	return true
+}
+
 func queueOf(m *message) *sendQueue {
 	t, key := &m.topic.sending, queueKeyOf(m)
 	if t.last == nil || t.last.queueKey != key {

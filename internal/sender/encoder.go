@@ -98,6 +98,9 @@ func appendProperties(dst []byte, id string, msg *rocketmq.Message) []byte {
 	dst = remote.AppendProperty(dst, remote.PropUniqueID, id)
 	dst = remote.AppendProperty(dst, remote.PropTags, msg.Tag)
 	dst = remote.AppendProperty(dst, remote.PropShardingKey, msg.ShardingKey)
+	if hasRoomForSecondKey(msg) {
+		dst = remote.AppendProperty(dst, remote.PropShardingKeyGo, msg.ShardingKey)
+	}
 	dst = appendKeys(dst, msg.Keys)
 	if len(msg.Properties) > 0 { // even a loop over nothing sets up an iterator
 		for name, value := range msg.Properties {

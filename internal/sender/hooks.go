@@ -2,10 +2,12 @@ package sender
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -22,6 +24,7 @@ type hooks struct {
 	session *session.Session
 	group   string
 	send    []sendHook
+	ignored sync.Map // the names of the fields whose change has been reported
 }
 
 func newHooks(s *session.Session, config *Config) *hooks {
@@ -39,10 +42,9 @@ func newHooks(s *session.Session, config *Config) *hooks {
 
 // run shows the hooks a copy of a message. It returns the properties as
 // they left them, and those who want to know the outcome.
-func (h *hooks) run(ctx context.Context, msg rocketmq.Message, kind Kind) (_ map[string]string, observers []observer) {
-	properties := make(map[string]string, len(msg.Properties))
-	maps.Copy(properties, msg.Properties)
-	msg.Properties, msg.Keys = properties, slices.Clone(msg.Keys)
+func (h *hooks) run(ctx context.Context, given rocketmq.Message, kind Kind) (_ map[string]string, observers []observer) {
+	msg := copyForHooks(&given, make(map[string]string, len(given.Properties)))
+	maps.Copy(msg.Properties, given.Properties)
 	info := rocketmq.SendInfo{
 		Group: h.group, Namespace: h.session.Config.Namespace, ClientID: h.session.Config.ClientID,
 		Message: &msg, Transactional: kind == Half,
@@ -53,8 +55,53 @@ func (h *hooks) run(ctx context.Context, msg rocketmq.Message, kind Kind) (_ map
 				observers = append(observers, done)
 			}
 		})
+		if field := changedField(&given, &msg); field != "" {
+			h.reportIgnored(field, given.Topic)
+			msg = copyForHooks(&given, msg.Properties) // so that later hooks see what is sent
+		}
 	}
 	return msg.Properties, observers
+}
+
+func copyForHooks(given *rocketmq.Message, properties map[string]string) rocketmq.Message {
+	msg := *given
+	if msg.Properties, msg.Keys = properties, slices.Clone(msg.Keys); msg.Priority != nil {
+		msg.Priority = new(*msg.Priority)
+	}
+	return msg
+}
+
+// changedField names a field, other than Properties, that a hook has set. It returns "" if there is none.
+func changedField(before, after *rocketmq.Message) string {
+	switch {
+	case before.Topic != after.Topic:
+		return "Topic"
+	case len(before.Body) != len(after.Body) || len(before.Body) > 0 && &before.Body[0] != &after.Body[0]:
+		return "Body"
+	case before.Tag != after.Tag:
+		return "Tag"
+	case !slices.Equal(before.Keys, after.Keys):
+		return "Keys"
+	case before.ID != after.ID:
+		return "ID"
+	case before.ShardingKey != after.ShardingKey:
+		return "ShardingKey"
+	case before.Flag != after.Flag:
+		return "Flag"
+	case (before.Priority == nil) != (after.Priority == nil) || before.Priority != nil && *before.Priority != *after.Priority:
+		return "Priority"
+	case before.DelayLevel != after.DelayLevel || before.Delay != after.Delay || !before.DeliverAt.Equal(after.DeliverAt):
+		return "Delay"
+	default:
+		return ""
+	}
+}
+
+func (h *hooks) reportIgnored(field, topic string) {
+	if _, reported := h.ignored.LoadOrStore(field, nil); !reported {
+		err := fmt.Errorf("rocketmq: a Send hook changed a message's %s, and can change only its Properties; use producer.Config.Middleware", field)
+		h.session.Report(rocketmq.Event{Kind: rocketmq.EventHookChangeIgnored, Queue: rocketmq.Queue{Topic: topic}, Err: err})
+	}
 }
 
 // notify goes backwards, so that hooks nest.

@@ -47,6 +47,7 @@ type message struct {
 	observers   []observer
 	ready       wakeup.Signal
 	callback    func(rocketmq.SendResult, error)
+	conclude    func(rocketmq.SendResult, error) (rocketmq.SendResult, error) // see Options
 	claim       claim
 }
 

@@ -139,6 +139,12 @@ func (d *dispatcher) fail(m *message, err error) {
 func (d *dispatcher) finish(m *message, err error) {
 	m.queue, m.err = nil, err
 	d.pending, d.pendingBytes = d.pending-1, d.pendingBytes-len(m.data)
+	if m.conclude != nil { // it may wait for a retry, which must not hold up the other messages of its request
+		var alone list
+		alone.pushBack(m)
+		d.workers.start(job{due: alone})
+		return
+	}
 	if !m.awaited {
 		d.due.pushBack(m)
 		return

@@ -15,8 +15,9 @@ var ErrKeyFailed = errors.New("rocketmq: an earlier message with this sharding k
 
 // keyFailed returns the error for the messages that follow a failed one. It does
 // not wrap the cause, which may say of that message what is not true of these.
-func keyFailed(failed *message) error {
-	return fmt.Errorf("%w: %s: %s", ErrKeyFailed, failed.id, failed.err.Error())
+// KeyFailed returns the error of the messages that waited behind the one with that id.
+func KeyFailed(id string, err error) error {
+	return fmt.Errorf("%w: %s: %s", ErrKeyFailed, id, err.Error())
 }
 
 // topicQueues is the send queues of one topic.
@@ -203,7 +204,7 @@ func (q *sendQueue) release(r *request) {
 // failKey marks the later messages with m's key to fail as m has.
 func (q *sendQueue) failKey(m *message) {
 	if earlier, ok := q.failedKeys[m.key]; q.isOrdered() && m.key != "" && (!ok || m.sequence < earlier.sequence) {
-		q.failedKeys[m.key] = failedKey{m.sequence, keyFailed(m)}
+		q.failedKeys[m.key] = failedKey{m.sequence, KeyFailed(m.id, m.err)}
 	}
 }
 

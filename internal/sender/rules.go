@@ -18,6 +18,10 @@ const (
 	// ownPropertiesSize covers the names of the properties that stand for a
 	// message's fields, their separators, and the digits of a delay or a priority.
 	ownPropertiesSize = 80
+
+	// secondKeySlack is how far the second copy of a sharding key may take a message
+	// past MaxPropertiesSize, out of the room that this leaves for brokers.
+	secondKeySlack = 256
 )
 
 var errNilMessage = invalid.Field("Message", "it is nil")
@@ -68,7 +72,16 @@ func (r Rules) measure(msg *rocketmq.Message) (int, error) {
 	if err := checkPriority(msg); err != nil {
 		return 0, err
 	}
+	if msg.ShardingKey != "" {
+		size += len(remote.PropShardingKeyGo) + len(msg.ShardingKey) + 2
+	}
 	return size + ownPropertiesSize, checkDelay(msg)
+}
+
+// hasRoomForSecondKey reports whether msg can carry its sharding key under the official Go client's name too.
+func hasRoomForSecondKey(msg *rocketmq.Message) bool {
+	size := len(msg.ShardingKey)
+	return size <= secondKeySlack || msg.PropertiesSize()+size <= rocketmq.MaxPropertiesSize+secondKeySlack
 }
 
 const notText = "is not UTF-8, or has one of the bytes 0x01 and 0x02, which separate properties"
@@ -118,8 +131,6 @@ func checkProperties(properties map[string]string) error {
 		switch {
 		case name == "":
 			return invalid.Field("Properties", "a name is empty")
-		case value == "":
-			return invalid.Fieldf("Properties", "the value of %.80q is empty, and a broker would drop it", name)
 		case remote.IsSystemProperty(name):
 			return invalid.Fieldf("Properties", "the name %q belongs to RocketMQ", name)
 		case !isText(name) || !isText(value):

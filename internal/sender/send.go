@@ -35,6 +35,9 @@ type Options struct {
 
 	// Via is the topic in whose route a Reply finds the broker of its Queue.
 	Via string
+
+	// Conclude, if set, gets the outcome of an async send, and returns the one for its callback. It may block.
+	Conclude func(rocketmq.SendResult, error) (rocketmq.SendResult, error)
 }
 
 // Send sends msg and waits for its outcome.
@@ -70,7 +73,8 @@ func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options O
 		if accepted.Before(m.topic.routed) {
 			accepted = m.topic.routed
 		}
-		m.callback, m.retries, m.deadline = callback, s.config.AsyncRetries, accepted.Add(s.config.Timeout)
+		m.callback, m.conclude = callback, options.Conclude
+		m.retries, m.deadline = s.config.AsyncRetries, accepted.Add(s.config.Timeout)
 		if s.dispatcher.accept(accepted, m) {
 			return nil
 		}
@@ -80,30 +84,73 @@ func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options O
 	return err
 }
 
+// CallBack is SendAsync for a message that needs no sending, and has that result.
+func (s *Sender) CallBack(ctx context.Context, topic string, result rocketmq.SendResult, callback func(rocketmq.SendResult, error)) error {
+	m := &message{id: result.MsgID, topicName: topic, callback: callback}
+	m.conclude = func(rocketmq.SendResult, error) (rocketmq.SendResult, error) { return result, nil }
+	if !s.budget.tryReserve(m) {
+		m.err = s.budget.reserve(ctx, m)
+	}
+	if m.err == nil {
+		if s.dispatcher.acceptFinished(m) {
+			return nil
+		}
+		m.claim.release()
+	}
+	return m.failure()
+}
+
 // SendBatch queues all of msgs at once, so that they share as few requests as
 // they can, and reports the outcome of each in order.
 func (s *Sender) SendBatch(ctx context.Context, msgs []*rocketmq.Message, options Options, each func(int, rocketmq.SendResult, error)) {
-	batch := s.prepareBatch(ctx, msgs, &options)
-	now := time.Now()
-	for _, m := range batch {
-		if m.err == nil {
-			m.waitFor(ctx, s.config.SyncRetries, now.Add(s.config.Timeout))
-		}
-	}
-	s.dispatcher.accept(now, batch...)
+	batch := s.queueBatch(ctx, len(msgs), func(i int) (context.Context, *rocketmq.Message, *Options) { return ctx, msgs[i], &options })
 	for i := range batch {
 		result, err := s.await(ctx, batch[i:]...)
 		each(i, result, err)
 	}
 }
 
-func (s *Sender) prepareBatch(ctx context.Context, msgs []*rocketmq.Message, options *Options) []*message {
+// Part is a message of a batch with a context and options of its own.
+type Part struct {
+	Context context.Context
+	Message *rocketmq.Message
+	Options Options
+}
+
+// SendParts is SendBatch for parts. ctx bounds only the look-ups of their routes.
+func (s *Sender) SendParts(ctx context.Context, parts []Part, each func(int, rocketmq.SendResult, error)) {
+	batch := s.queueBatch(ctx, len(parts), func(i int) (context.Context, *rocketmq.Message, *Options) {
+		return parts[i].Context, parts[i].Message, &parts[i].Options
+	})
+	for i, m := range batch {
+		result, err := s.await(parts[i].Context, m)
+		each(i, result, err)
+	}
+}
+
+// partAt returns the fields of a batch's Part.
+type partAt = func(i int) (context.Context, *rocketmq.Message, *Options)
+
+func (s *Sender) queueBatch(ctx context.Context, size int, at partAt) []*message {
+	batch := s.prepareBatch(ctx, size, at)
+	now := time.Now()
+	for i, m := range batch {
+		if ctx, _, _ := at(i); m.err == nil {
+			m.waitFor(ctx, s.config.SyncRetries, now.Add(s.config.Timeout))
+		}
+	}
+	s.dispatcher.accept(now, batch...)
+	return batch
+}
+
+func (s *Sender) prepareBatch(ctx context.Context, size int, at partAt) []*message {
 	type topicKey struct{ topic, key string }
 	failedKeys, failedTopics := map[topicKey]error{}, map[string]error{}
-	batch, now := make([]*message, len(msgs)), time.Now()
+	batch, now := make([]*message, size), time.Now()
 	lookUps, cancel := context.WithTimeout(ctx, s.config.Timeout) // one timeout for all the route look-ups
 	defer cancel()
-	for i, msg := range msgs {
+	for i := range batch {
+		ctx, msg, options := at(i)
 		m := s.encode(ctx, msg, options, now)
 		batch[i] = m
 		if msg == nil {
@@ -124,7 +171,7 @@ func (s *Sender) prepareBatch(ctx context.Context, msgs []*rocketmq.Message, opt
 			}
 		}
 		if m.err != nil && key.key != "" && failedKeys[key] == nil {
-			failedKeys[key] = keyFailed(m)
+			failedKeys[key] = KeyFailed(m.id, m.err)
 		}
 	}
 	return batch

@@ -67,7 +67,9 @@ func (ts *topics) address(ctx context.Context, m *message, msg *rocketmq.Message
 		return m.topic.unwritable(anyQueue)
 	case options.Selector != nil:
 		shown := *msg // a copy, so that the caller's message need not escape to the heap
-		queue = options.Selector(&shown, current.keyed)
+		if err := ts.session.Guard(func() { queue = options.Selector(&shown, current.keyed) }); err != nil {
+			return err
+		}
 	default:
 		queue = current.choose(m.key)
 	}
