@@ -13,11 +13,15 @@ import (
 )
 
 // CreateGroup creates a consumer group on each master, with RocketMQ's default
-// settings. A master that has the group keeps its settings.
+// settings. A master that has the group keeps its settings, and its result has
+// Existed set. The names that RocketMQ reserves are refused.
 func (a *groupAdmin) CreateGroup(ctx context.Context, name string) ([]Result, error) {
 	defer a.running()()
 	if err := a.namespace.CheckGroup("Group", name); err != nil {
 		return nil, err
+	}
+	if !isApplicationGroup(name) || names.IsRetry(name) || names.IsDeadLetter(name) {
+		return nil, invalid.Fieldf("Group", "RocketMQ reserves the name %q for itself", name)
 	}
 	all, err := a.clusterNodes(ctx)
 	if err != nil {
@@ -27,8 +31,15 @@ func (a *groupAdmin) CreateGroup(ctx context.Context, name string) ([]Result, er
 	var r round
 	r.each(all.masters(), func(n node) error {
 		configs, err := a.groupConfigs(ctx, n)
-		if _, exists := configs[config.Name]; err == nil && !exists {
-			_, err = a.session.Call(ctx, n.addr, remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(config)}, nil)
+		if err != nil {
+			return err
+		}
+		if _, exists := configs[config.Name]; exists {
+			r.existed(n)
+			return nil
+		}
+		if _, err = a.session.Call(ctx, n.addr, remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(config)}, nil); err == nil {
+			r.remark(n, "created")
 		}
 		return err
 	})

@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
-	"github.com/rocketmqgo/rocketmq-go/remote"
 )
-
-// resetAttempts is how often a member's own commit may overtake a reset on RocketMQ 4.
-const resetAttempts = 5
 
 // Times before and after every message, for [Reset].
 var (
@@ -30,15 +27,12 @@ type Reset struct {
 	// else the queue's end. It must be set: see [Beginning] and [End].
 	To time.Time
 
-	// DryRun returns the moves without making them.
+	// DryRun has [Admin.ResetOffsets] return the moves without making them.
 	DryRun bool
-}
 
-// Move is the change to a group's offset in one queue.
-type Move struct {
-	Queue rocketmq.Queue `json:"queue"`
-	From  int64          `json:"from"` // -1 if the group had no offset
-	To    int64          `json:"to"`
+	// NewTopic sets the start on a topic that the group does not read yet. Without it that
+	// is refused, unless the group reads no topic at all: its offsets would show as lag for good.
+	NewTopic bool
 }
 
 // resetAdmin moves a group's offsets.
@@ -48,136 +42,150 @@ type resetAdmin struct {
 }
 
 // ResetOffsets moves a clustering group's offsets on a topic, back or forward,
-// whether its members run or not. It returns the moves that were made, by queue.
+// whether its members run or not. It returns a move for each queue. To ask
+// someone first, use [Admin.PlanReset] and [Admin.ApplyReset].
 //
 // RocketMQ 5 tells a running member with its next pull. On an idle queue that
 // is when its long poll ends.
 func (a *resetAdmin) ResetOffsets(ctx context.Context, reset Reset) ([]Move, error) {
 	defer a.running()()
-	if reset.To.Before(Beginning) {
-		return nil, invalid.Fieldf("To", "it is not set, or is before 1970")
-	}
-	all, route, err := a.topicNodes(ctx, reset.Topic)
+	run, planned, err := a.plan(ctx, reset)
 	if err != nil {
 		return nil, err
 	}
-	var search, r round
-	_, group, err := a.groups.findGroup(ctx, &search, reset.Group)
-	if err != nil {
-		return nil, err
+	if reset.DryRun {
+		return planned, run.err()
 	}
-	for _, n := range all.masters() {
-		if r.note(n, search.results[n]) == nil && !slices.Contains(group.Brokers, n.broker) {
-			_ = r.note(n, fmt.Errorf("%w: create %q here first", rocketmq.ErrGroupNotFound, reset.Group))
+	var made []Move
+	run.each(run.masters, func(n node) error {
+		moves := run.movesOn(n, planned)
+		wanted := changing(moves)
+		if len(run.group.Members) > 0 { // they may be past the offsets that they have committed
+			wanted = moves
 		}
-	}
-	if a.groups.readLive(ctx, &r, all.masters(), group); group.Broadcasting {
-		return nil, fmt.Errorf("rocketmq: the members of %q broadcast, and each keeps its own offsets: %w", reset.Group, errors.ErrUnsupported)
-	}
-	if route.IsStatic() && len(group.Members) > 0 {
-		return nil, fmt.Errorf("rocketmq: brokers do not tell members of a reset on a static topic; stop those of %q first: %w", reset.Group, errors.ErrUnsupported)
-	}
-
-	var moves []Move
-	r.each(all.masters(), func(n node) error {
-		planned, err := a.planReset(ctx, reset, queuesLedBy(route, n.broker))
-		switch {
-		case err != nil || reset.DryRun || len(planned) == 0:
-		case route.IsStatic():
-			err = staticTopic{a.session, route}.reset(ctx, reset.Group, planned)
-		default:
-			err = a.applyReset(ctx, n, reset, planned)
-		}
+		err := run.mover(n).move(ctx, wanted)
 		if err == nil {
-			r.collect(func() { moves = append(moves, planned...) })
+			run.collect(func() { made = append(made, moves...) })
 		}
 		return err
 	})
-	slices.SortFunc(moves, func(x, y Move) int { return x.Queue.Compare(y.Queue) })
-	return moves, r.err()
+	sortMoves(made)
+	return made, run.err()
 }
 
-func (a *resetAdmin) planReset(ctx context.Context, reset Reset, queues []rocketmq.Queue) ([]Move, error) {
-	stored, err := a.session.StoredOffsets(ctx, reset.Group, queues)
+// PlanReset finds the offsets of a reset, and changes nothing.
+func (a *resetAdmin) PlanReset(ctx context.Context, reset Reset) (ResetPlan, error) {
+	defer a.running()()
+	run, moves, err := a.plan(ctx, reset)
+	if err != nil {
+		return ResetPlan{}, err
+	}
+	plan := ResetPlan{Group: reset.Group, Topic: reset.Topic, id: 1 + rand.Int64N(math.MaxInt64), previous: map[string]int64{}}
+	run.each(run.masters, func(n node) error {
+		previous, err := run.ledger(n).read(ctx, run.ledgerKey())
+		if err == nil {
+			run.collect(func() { plan.previous[n.broker], plan.Moves = previous, append(plan.Moves, run.movesOn(n, moves)...) })
+		}
+		return err
+	})
+	sortMoves(plan.Moves)
+	return plan, run.err()
+}
+
+// ApplyReset moves a group to the offsets of a plan, so it skips no message that
+// has arrived since. A queue that the plan does not move is left alone, and so is one
+// in which the group has by now got past what it was to skip. It returns a move for each queue.
+//
+// A plan is applied once, by whichever client: a repeat fails with [ErrAlreadyApplied], or finishes
+// the brokers that failed. If the group was reset otherwise meanwhile, it fails with [ErrPlanOutdated].
+func (a *resetAdmin) ApplyReset(ctx context.Context, plan ResetPlan) ([]Move, error) {
+	defer a.running()()
+	if err := plan.check(); err != nil {
+		return nil, err
+	}
+	run, err := a.begin(ctx, plan.Group, plan.Topic)
 	if err != nil {
 		return nil, err
 	}
-	moves := make([]Move, len(queues))
-	for i, q := range queues {
-		moves[i] = Move{Queue: q, From: -1}
-		if offset, found := stored[q]; found {
-			moves[i].From = offset
+	for _, m := range plan.Moves {
+		if !slices.Contains(run.route.Subscribe, m.Queue) && run.hasBroker(run.route.Leader(m.Queue)) {
+			return nil, fmt.Errorf("%w: %s can no longer be read", ErrPlanOutdated, m.Queue)
 		}
 	}
-	return moves, forAll(ctx, pointers(moves), func(ctx context.Context, m *Move) (err error) {
-		m.To, err = a.offsetAt(ctx, m.Queue, reset.To)
-		return err
-	})
+	for _, broker := range sortedKeys(plan.previous) {
+		if !run.hasBroker(broker) {
+			_ = run.note(node{broker: broker}, fmt.Errorf("%w: it has left the topic's route", rocketmq.ErrBrokerUnavailable))
+		}
+	}
+	for _, n := range run.masters { // one after the other, so that two calls cannot each hold what the other waits for
+		if _, previewed := plan.previous[n.broker]; !previewed {
+			_ = run.note(n, errors.New("it was not in the preview, so its offsets stay"))
+		}
+		if run.results[n] == nil && CountMoved(run.movesOn(n, plan.Moves)) > 0 {
+			if _, unlock, err := run.ledger(n).lock(ctx, run.ledgerKey()); run.note(n, err) == nil {
+				defer unlock()
+			}
+		}
+	}
+	return run.apply(ctx, plan)
 }
 
-// applyReset stores the offsets, which is all that a stopped group needs, and then has the broker tell the members.
-func (a *resetAdmin) applyReset(ctx context.Context, n node, reset Reset, moves []Move) error {
-	version, err := a.session.Version(ctx, n.addr)
+// plan returns the moves of the brokers that answered.
+func (a *resetAdmin) plan(ctx context.Context, reset Reset) (*resetRun, []Move, error) {
+	if reset.To.Before(Beginning) {
+		return nil, nil, invalid.Fieldf("To", "it is not set, or is before 1970")
+	}
+	run, err := a.begin(ctx, reset.Group, reset.Topic)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	header := remote.ResetOffsetHeader{Topic: a.namespace.Wrap(reset.Topic), Group: a.namespace.Wrap(reset.Group), Timestamp: -1}
-	// RocketMQ 4 and 5.1.0 would pick the message nearest to a time, on either side. But an
-	// unforced reset to the end hands the members the stored offsets, which are exact.
-	searches := version >= remote.Version520
-	if searches {
-		header.Timestamp, header.Force, header.QueueID = reset.To.UnixMilli(), true, new(-1)
-	}
-	for range resetAttempts {
-		err := forAll(ctx, moves, func(ctx context.Context, m Move) error { return a.session.Commit(ctx, reset.Group, m.Queue, m.To) })
+	var planned []Move
+	run.each(run.masters, func(n node) error {
+		moves, err := run.standstill(ctx, queuesLedBy(run.route, n.broker))
 		if err != nil {
 			return err
 		}
-		var told remote.OffsetTable
-		if !searches && version >= remote.Version500 {
-			told, err = a.resetEachQueue(ctx, n, header, moves)
-		} else {
-			err = a.ask(ctx, n, remote.InvokeResetOffset, header, &told)
-		}
-		if isCode(err, remote.ConsumerNotOnline) {
-			return nil
-		} else if err != nil {
+		err = forAll(ctx, pointers(moves), func(ctx context.Context, m *Move) (err error) {
+			m.To, err = a.offsetAt(ctx, m.Queue, reset.To)
 			return err
+		})
+		if err == nil {
+			run.collect(func() { planned = append(planned, moves...) })
 		}
-		overtaken := false
-		for i, m := range moves {
-			offset, listed := told.Offsets[remote.MessageQueue{Topic: header.Topic, Broker: n.broker, ID: m.Queue.ID}]
-			if !listed { // it goes by the write queues
-				return fmt.Errorf("the broker did not tell the members about %s; stop them and repeat the reset", m.Queue)
-			}
-			if searches {
-				moves[i].To = offset
-			}
-			overtaken = overtaken || offset != moves[i].To
-		}
-		if !overtaken {
-			return nil
-		}
+		return err
+	})
+	sortMoves(planned)
+	if !reset.NewTopic && len(planned) > 0 && !slices.ContainsFunc(planned, func(m Move) bool { return m.From >= 0 }) {
+		err = run.checkReads(ctx)
 	}
-	return fmt.Errorf("the members' commits overtook the reset %d times; stop them and repeat it", resetAttempts)
+	return run, planned, err
 }
 
-// resetEachQueue names the offsets, since an early RocketMQ 5 with useServerSideResetOffset
-// would take the header for a reset to the end. Without that it resets every queue at once, as 4 does.
-func (a *resetAdmin) resetEachQueue(ctx context.Context, n node, header remote.ResetOffsetHeader, moves []Move) (remote.OffsetTable, error) {
-	all := remote.OffsetTable{Offsets: remote.QueueMap[int64]{}}
-	for _, m := range moves {
-		if _, done := all.Offsets[remote.MessageQueue{Topic: header.Topic, Broker: n.broker, ID: m.Queue.ID}]; done {
-			continue
-		}
-		var told remote.OffsetTable
-		header.QueueID, header.Offset = &m.Queue.ID, &m.To
-		if err := a.ask(ctx, n, remote.InvokeResetOffset, header, &told); err != nil {
-			return all, err
-		}
-		maps.Copy(all.Offsets, told.Offsets)
+// begin finds the topic and the group, and refuses what cannot be reset.
+func (a *resetAdmin) begin(ctx context.Context, name, topic string) (*resetRun, error) {
+	all, route, err := a.topicNodes(ctx, topic)
+	if err != nil {
+		return nil, err
 	}
-	return all, nil
+	run := &resetRun{client: a.brokerClient, topic: a.namespace.Strip(topic), route: route, masters: all.masters()}
+	var search round
+	cluster, group, err := a.groups.findGroup(ctx, &search, name)
+	if err != nil {
+		return nil, err
+	}
+	run.group, run.holders = group, cluster.masters().where(func(n node) bool { return slices.Contains(group.Brokers, n.broker) })
+	for _, n := range run.masters {
+		if run.note(n, search.results[n]) == nil && !slices.Contains(group.Brokers, n.broker) {
+			_ = run.note(n, fmt.Errorf("%w: create %q here first", rocketmq.ErrGroupNotFound, name))
+		}
+	}
+	if a.groups.readLive(ctx, &run.round, run.masters, group); group.Broadcasting {
+		return nil, fmt.Errorf("rocketmq: the members of %q broadcast, and each keeps its own offsets: %w", name, errors.ErrUnsupported)
+	}
+	if route.IsStatic() && len(group.Members) > 0 {
+		return nil, fmt.Errorf("rocketmq: brokers do not tell members of a reset on a static topic; stop those of %q first: %w", name, errors.ErrUnsupported)
+	}
+	return run, nil
 }
 
 func pointers[T any](items []T) []*T {

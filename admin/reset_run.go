@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/route"
+	"github.com/rocketmqgo/rocketmq-go/remote"
+)
+
+// resetRun is one call about a group's offsets on a topic.
+type resetRun struct {
+	round
+	client  *brokerClient
+	group   *Group
+	topic   string
+	route   *route.Route
+	masters nodes // of the topic
+	holders nodes // the masters that have the group
+}
+
+func (run *resetRun) hasBroker(broker string) bool {
+	return slices.ContainsFunc(run.masters, func(n node) bool { return n.broker == broker })
+}
+
+func (run *resetRun) movesOn(n node, moves []Move) []Move {
+	return slices.DeleteFunc(slices.Clone(moves), func(m Move) bool { return run.route.Leader(m.Queue) != n.broker })
+}
+
+func (run *resetRun) mover(n node) offsetMover {
+	return offsetMover{client: run.client, node: n, route: run.route, group: run.group.Name, topic: run.topic}
+}
+
+func (run *resetRun) ledger(n node) ledger {
+	return ledger{run.client.session, run.group.Name, n.broker}
+}
+
+// ledgerKey is where the id of the last plan is kept. Another version of this record would hash another kind.
+func (run *resetRun) ledgerKey() int {
+	return resetKeys + int(crc32.ChecksumIEEE([]byte(resetTokenKind+" "+run.topic))%(resendKeys-resetKeys))
+}
+
+// standstill returns, for queues of one broker, the moves that leave the group where it is.
+func (run *resetRun) standstill(ctx context.Context, queues []rocketmq.Queue) ([]Move, error) {
+	stored, err := run.client.session.StoredOffsets(ctx, run.group.Name, queues)
+	moves := make([]Move, len(queues))
+	for i, q := range queues {
+		moves[i] = Move{Queue: q, From: -1, To: -1}
+		if offset, found := stored[q]; found {
+			moves[i].From, moves[i].To = offset, offset
+		}
+	}
+	return moves, err
+}
+
+// checkReads is for a topic on which the group has no offset. It refuses if the group reads others, and not this one.
+func (run *resetRun) checkReads(ctx context.Context) error {
+	a, g := run.client, run.group
+	var asking round
+	asking.each(run.holders.where(func(n node) bool { return run.results[n] == nil }), func(n node) error {
+		live, err := a.session.LiveGroup(ctx, g.Name, n.broker)
+		if err != nil {
+			return err
+		}
+		queues, err := a.progress(ctx, n, g.Name, "")
+		asking.collect(func() {
+			g.addLive(n, live)
+			g.Queues = append(g.Queues, queues...)
+		})
+		return err
+	})
+	g.listTopics()
+	_, ownRetries := names.PoppedTopic(run.topic, g.Name)
+	switch {
+	case ownRetries || run.topic == names.Retry(g.Name) || slices.Contains(g.Topics, run.topic):
+		return nil
+	case len(g.Topics) > 0:
+		return invalid.Fieldf("Topic", "%q does not read %q, only %s; if it is about to, say that the topic is new to it", g.Name, run.topic, strings.Join(g.Topics, ", "))
+	default:
+		return asking.missing(nil)
+	}
+}
+
+// apply checks the plan on every broker before it changes any. The brokers' locks are held.
+func (run *resetRun) apply(ctx context.Context, plan ResetPlan) ([]Move, error) {
+	left, repeated := map[node][]Move{}, false
+	run.each(run.masters, func(n node) error {
+		moves, applied, err := run.remaining(ctx, n, plan)
+		run.collect(func() { left[n], repeated = moves, repeated || applied })
+		return err
+	})
+	for _, n := range run.masters {
+		if errors.Is(run.results[n], ErrPlanOutdated) {
+			return nil, run.results[n]
+		}
+	}
+	var made []Move
+	run.each(run.masters, func(n node) error {
+		if err := run.mover(n).move(ctx, changing(left[n])); err != nil {
+			return err
+		}
+		run.collect(func() { made = append(made, left[n]...) })
+		if CountMoved(run.movesOn(n, plan.Moves)) == 0 {
+			return nil
+		}
+		// RocketMQ 5 has no retry topic for a group that has never run. Should it start, its offsets show that the plan is outdated.
+		if err := run.ledger(n).write(ctx, run.ledgerKey(), plan.id); err != nil && !isCode(err, remote.TopicNotExist) {
+			return fmt.Errorf("its offsets are moved, but a repeat would move them again: %w", err)
+		}
+		return nil
+	})
+	sortMoves(made)
+	if repeated && CountMoved(made) == 0 && run.err() == nil {
+		return made, ErrAlreadyApplied
+	}
+	return made, run.err()
+}
+
+// remaining returns what is left to do of a plan on a broker, and whether it was applied there before.
+func (run *resetRun) remaining(ctx context.Context, n node, plan ResetPlan) (moves []Move, applied bool, err error) {
+	planned := run.movesOn(n, plan.Moves)
+	queues := make([]rocketmq.Queue, len(planned))
+	for i, m := range planned {
+		queues[i] = m.Queue
+	}
+	if moves, err = run.standstill(ctx, queues); err != nil || CountMoved(planned) == 0 {
+		return moves, false, err
+	}
+	last, err := run.ledger(n).read(ctx, run.ledgerKey())
+	if err != nil || last == plan.id {
+		return moves, err == nil, err
+	}
+	if last != plan.previous[n.broker] {
+		return nil, false, fmt.Errorf("%w: %q was reset on %q since the preview", ErrPlanOutdated, plan.Group, plan.Topic)
+	}
+	for i, m := range planned {
+		if moves[i], err = m.startingAt(moves[i].From); err != nil {
+			return nil, false, err
+		}
+	}
+	return moves, false, forAll(ctx, changing(moves), func(ctx context.Context, m Move) error {
+		end, err := run.client.session.MaxOffset(ctx, m.Queue)
+		if err == nil && m.To > end {
+			return fmt.Errorf("%w: %s now ends at %d, before the offset %d", ErrPlanOutdated, m.Queue, end, m.To)
+		}
+		return err
+	})
+}
