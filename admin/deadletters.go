@@ -1,13 +1,21 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
+	"slices"
+	"sync"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
+
+// maxBytesAhead bounds the bodies that [Admin.DeadLetters] holds while it asks which were resent.
+const maxBytesAhead = 4 << 20
 
 // deadLetterAdmin reads dead letters and sends them again.
 type deadLetterAdmin struct {
@@ -29,18 +37,96 @@ func DeadLetterGroup(topic string) (group string, ok bool) {
 	return topic[len(names.DeadLetterPrefix):], true
 }
 
-// DeadLetters is [Admin.Browse] for a group's dead letters.
+func isDeadLetter(m *Message) bool {
+	return m != nil && names.IsDeadLetter(m.Queue.Topic) && m.Queue.ID >= 0 && m.QueueOffset >= 0 && !m.StoreTime.IsZero()
+}
+
+// DeadLetters is [Admin.Browse] for a group's dead letters, with their Resent filled in.
 func (a *deadLetterAdmin) DeadLetters(ctx context.Context, group string, span Span) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
-		for m, err := range a.messages.Browse(ctx, DeadLetterTopic(group), span) {
-			if errors.Is(err, rocketmq.ErrTopicNotFound) && !errors.Is(err, ErrPartial) { // the first dead letter creates it
-				if _, _, err = a.groups.findGroup(ctx, new(round), group); err == nil {
-					return
+		defer a.running()()
+		var (
+			checks    round
+			ahead     []*Message
+			size      int
+			unread    error
+			mostAhead = blockSize // it grows, so that a short list costs few requests and a long one few round trips
+		)
+		flush := func() bool {
+			a.checkResent(ctx, &checks, ahead)
+			for _, m := range ahead {
+				if !yield(m, nil) {
+					return false
 				}
 			}
-			if !yield(m, err) {
+			ahead, size, mostAhead = nil, 0, min(2*mostAhead, blockSize*requestsAtOnce)
+			return true
+		}
+		for m, err := range a.messages.Browse(ctx, DeadLetterTopic(group), span) {
+			if unread = err; err != nil {
+				break
+			}
+			if ahead, size = append(ahead, m), size+len(m.Body); (len(ahead) == mostAhead || size >= maxBytesAhead) && !flush() {
 				return
 			}
 		}
+		if errors.Is(unread, rocketmq.ErrTopicNotFound) && !errors.Is(unread, ErrPartial) { // the first dead letter creates it
+			_, _, unread = a.groups.findGroup(ctx, new(round), group)
+		}
+		if flush() {
+			if err := cmp.Or(unread, unchecked(&checks)); err != nil {
+				yield(nil, err)
+			}
+		}
 	}
+}
+
+// CheckResent fills in Resent for those of the messages that are dead letters, such as a search
+// finds. It takes a few requests for each 16 neighbours. Any error matches [ErrPartial].
+func (a *deadLetterAdmin) CheckResent(ctx context.Context, messages ...*Message) error {
+	defer a.running()()
+	var r round
+	a.checkResent(ctx, &r, messages)
+	return unchecked(&r)
+}
+
+func (a *deadLetterAdmin) checkResent(ctx context.Context, r *round, messages []*Message) {
+	letters := slices.DeleteFunc(slices.Clone(messages), func(m *Message) bool { return !isDeadLetter(m) })
+	var brokers sync.WaitGroup
+	for _, part := range groupBy(letters, func(m *Message) string { return m.Queue.Broker }) {
+		n := node{broker: part[0].Queue.Broker} // a slave answers if there is no master
+		if r.note(n, nil) != nil {
+			continue
+		}
+		brokers.Go(func() {
+			if err := a.readResent(ctx, n.broker, part); err != nil {
+				_ = r.note(n, fmt.Errorf("cannot tell which of its dead letters were resent: %w", err))
+			}
+		})
+	}
+	brokers.Wait()
+}
+
+func (a *deadLetterAdmin) readResent(ctx context.Context, broker string, letters []*Message) error {
+	if _, _, unknown := a.session.ReplicaAddr(broker, remote.MasterID); unknown != nil { // another client has read the letters
+		if _, err := a.clusterNodes(ctx); err != nil {
+			return err
+		}
+	}
+	return forAll(ctx, groupBy(letters, blockOf), func(ctx context.Context, block []*Message) error {
+		id := blockOf(block[0])
+		marks, err := readMarks(ctx, ledger{a.session, id.group, broker}, id)
+		for _, m := range block {
+			m.Resent = marks.resent(m)
+		}
+		return err
+	})
+}
+
+// unchecked returns the failures of checkResent. The letters themselves are usable in any case.
+func unchecked(r *round) error {
+	if failure, failed := errors.AsType[*NodesError](r.err()); failed {
+		return &NodesError{Failed: failure.Failed, Partial: true}
+	}
+	return nil
 }

@@ -1,174 +1,192 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/delivery"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// resendBatch is how many letters of a plan are in memory for each broker, without their bodies.
+const resendBatch = 1024
+
 // Resend delivers dead letters again. Each goes to the retry topic of the group
 // that gave up on it, so no other group sees it again, and keeps its ID and
 // topic. A group that pulls gets it after the first delay level (1 s), for one
 // more attempt. A group that uses POP gets it at once, with all its retries.
-// RocketMQ cannot delete a message, so it also stays among the dead letters.
+//
+// RocketMQ cannot delete a message, so it stays among the dead letters, and its
+// broker keeps a mark that it was resent. A letter with that mark is left out, also
+// when two clients resend it at the same moment. If it fails again, that is a new letter.
 //
 // It stops at the first failure, and returns how many it has resent.
 func (a *deadLetterAdmin) Resend(ctx context.Context, letters ...*Message) (resent int, err error) {
+	return a.resendLetters(ctx, letters, func(*Message) time.Time { return time.Time{} })
+}
+
+// ResendAgain is [Admin.Resend] for letters that may have been resent before. It leaves out only one
+// that was resent later than its Resent field says, so a repeat of the same call delivers nothing.
+func (a *deadLetterAdmin) ResendAgain(ctx context.Context, letters ...*Message) (resent int, err error) {
+	return a.resendLetters(ctx, letters, func(m *Message) time.Time { return m.Resent })
+}
+
+func (a *deadLetterAdmin) resendLetters(ctx context.Context, messages []*Message, known func(*Message) time.Time) (int, error) {
 	defer a.running()()
+	letters := make([]letter, len(messages))
+	for i, m := range messages {
+		if m == nil {
+			return 0, invalid.Field("Message", "it is nil")
+		}
+		if _, _, err := remote.ParseOffsetID(m.OffsetMsgID); err != nil || !isDeadLetter(m) {
+			return 0, invalid.Fieldf("Message", "%q in %s is not a dead letter", m.ID, m.Queue)
+		}
+		letters[i] = letter{m, known(m)}
+	}
 	all, err := a.clusterNodes(ctx)
 	if err != nil {
 		return 0, err
 	}
-	resenders := map[string]*resender{} // by broker
-	defer func() {
-		for _, r := range resenders {
-			err = errors.Join(err, r.close(context.WithoutCancel(ctx)))
+	var count tally
+	for _, part := range groupBy(letters, func(l letter) [2]string { return [2]string{l.Queue.Topic, l.Queue.Broker} }) {
+		master := all.master(part[0].Queue.Broker)
+		if master.addr == "" {
+			return int(count.n), fmt.Errorf("%w: %q has no master", rocketmq.ErrBrokerUnavailable, master.broker)
 		}
-	}()
-	for i, m := range letters {
-		group, dead := DeadLetterGroup(m.Queue.Topic)
-		_, offset, err := remote.ParseOffsetID(m.OffsetMsgID)
-		if !dead || err != nil {
-			return i, invalid.Fieldf("Message", "%q in %s is not a dead letter", m.ID, m.Queue)
+		r := a.newResender(master, blockOf(part[0].Message).group, count.add)
+		if err := r.run(ctx, func(ctx context.Context) error { return r.resend(ctx, part) }); err != nil {
+			return int(count.n), err
 		}
-		master := all.masters().where(func(n node) bool { return n.broker == m.Queue.Broker && n.addr != "" })
-		if len(master) == 0 {
-			return i, fmt.Errorf("%w: %q has no master", rocketmq.ErrBrokerUnavailable, m.Queue.Broker)
+	}
+	return int(count.n), nil
+}
+
+func (a *deadLetterAdmin) newResender(master node, group string, sent func()) *resender {
+	return &resender{admin: a, node: master, group: group, ledger: ledger{a.session, group, master.broker}, sent: sent}
+}
+
+// master returns a broker's master, which has no address if it is not registered.
+func (all nodes) master(broker string) node {
+	if found := all.masters().where(func(n node) bool { return n.broker == broker }); len(found) > 0 {
+		return found[0]
+	}
+	return node{broker: broker}
+}
+
+// PlanResend counts the dead letters that a spec selects, and changes nothing.
+// Unless progress is nil, it is called with the number that has been read.
+func (a *deadLetterAdmin) PlanResend(ctx context.Context, spec ResendSpec, progress func(read int64)) (ResendPlan, error) {
+	plan, count := ResendPlan{Group: a.namespace.Strip(spec.Group)}, tally{report: progress}
+	for m, err := range a.DeadLetters(ctx, spec.Group, spec.Span) {
+		if err != nil {
+			return plan, err
 		}
-		if resenders[m.Queue.Broker] == nil {
-			groups, err := a.groupConfigs(ctx, master[0])
-			if err != nil {
-				return i, err
+		plan.add(m, spec.Again)
+		count.add()
+	}
+	return plan, nil
+}
+
+// ApplyResend resends the letters that a plan counted, as [Admin.Resend] does, and none that
+// came later. It leaves out those that were resent since, so after a failure or an interruption
+// the same plan does the rest. Unless progress is nil, it is called with the number resent.
+func (a *deadLetterAdmin) ApplyResend(ctx context.Context, plan ResendPlan, progress func(resent int64)) (resent int64, err error) {
+	defer a.running()()
+	if err := plan.check(); err != nil || len(plan.ranges) == 0 {
+		return 0, err
+	}
+	all, _, err := a.topicNodes(ctx, DeadLetterTopic(plan.Group))
+	if err != nil {
+		return 0, err
+	}
+	var masters nodes
+	for _, ranges := range groupBy(plan.ranges, func(r letterRange) string { return r.Broker }) {
+		masters = append(masters, all.master(ranges[0].Broker))
+	}
+	var r round
+	count := tally{report: progress}
+	r.each(masters, func(n node) error {
+		sender := a.newResender(n, plan.Group, count.add)
+		return sender.run(ctx, func(ctx context.Context) error {
+			for _, part := range plan.ranges {
+				if part.Broker != n.broker {
+					continue
+				}
+				if err := a.resendRange(ctx, sender, part); err != nil {
+					return err
+				}
 			}
-			resenders[m.Queue.Broker] = &resender{admin: a, node: master[0], groups: groups, pops: map[[2]string]bool{}}
-		}
-		if err := resenders[m.Queue.Broker].resend(ctx, group, m, offset); err != nil {
-			return i, err
-		}
-	}
-	return len(letters), nil
+			return nil
+		})
+	})
+	return count.n, r.err()
 }
 
-// resender resends the dead letters of one master.
-type resender struct {
-	admin     *deadLetterAdmin
-	node      node
-	groups    map[string]remote.GroupConfig // by wire name
-	pops      map[[2]string]bool            // by group and topic, once it is known
-	temporary []string                      // the groups that it has created
-}
-
-func (r *resender) resend(ctx context.Context, group string, m *Message, offset int64) error {
-	config, exists := r.groups[r.admin.namespace.Wrap(group)]
-	if !exists {
-		return fmt.Errorf("%w: %q, on %s", rocketmq.ErrGroupNotFound, group, r.node)
-	}
-	pops, known := r.pops[[2]string{group, m.Topic}]
-	if !known {
-		var err error
-		if pops, err = r.usesPop(ctx, group, m.Topic); err == nil && pops {
-			err = r.preparePop(ctx, group, m.Topic)
-		}
+func (a *deadLetterAdmin) resendRange(ctx context.Context, sender *resender, part letterRange) error {
+	queue := rocketmq.Queue{Topic: DeadLetterTopic(sender.group), Broker: part.Broker, ID: part.QueueID}
+	for next := part.First; next <= part.Last; {
+		end := min(part.Last+1, next-next%resendBatch+resendBatch) // so that a block is marked in one go
+		letters, err := a.readLetters(ctx, sender.node, queue, next, end)
 		if err != nil {
 			return err
 		}
-		r.pops[[2]string{group, m.Topic}] = pops
-	}
-	switch {
-	case pops:
-		return r.sendToPopRetries(ctx, group, m, offset)
-	case config.RetryQueues <= 0: // the broker would agree, and store nothing
-		return fmt.Errorf("rocketmq: %q has no retry queue on %s: %w", group, r.node, errors.ErrUnsupported)
-	}
-	return r.admin.session.SendBack(ctx, r.node.broker, remote.SendBackHeader{
-		CommitLogOffset: offset, Group: group, DelayLevel: 1, OriginMsgID: m.ID, OriginTopic: m.Topic, MaxReconsumeTimes: new(math.MaxInt32),
-	})
-}
-
-// usesPop reports whether the group's plain retry topic may have no reader. Java's members read that one in POP mode too.
-func (r *resender) usesPop(ctx context.Context, group, topic string) (bool, error) {
-	a := r.admin
-	if version, err := a.session.Version(ctx, r.node.addr); err != nil || version < remote.Version500 {
-		return false, err
-	}
-	live, err := a.session.LiveGroup(ctx, group, r.node.broker)
-	if err != nil || len(live.Connections) > 0 {
-		return live.ConsumeType == remote.ConsumePop, err
-	}
-	signs, err := a.pops.findPopSigns(ctx, r.node, group, topic)
-	if err != nil || signs.marked || !signs.any() {
-		return signs.markedAsPop, err
-	}
-	pulled, err := a.session.StoredOffsets(ctx, group, []rocketmq.Queue{{Topic: names.Retry(group), Broker: r.node.broker}})
-	return len(pulled) == 0, err
-}
-
-// preparePop lets the broker take sends to a POP retry topic. It takes the rest
-// of that topic's name for a group, which must exist. A send cannot name the "+" form.
-func (r *resender) preparePop(ctx context.Context, group, topic string) error {
-	a := r.admin
-	settings, err := a.brokerSettings(ctx, r.node)
-	if err != nil {
-		return err
-	}
-	if settings["enableRetryTopicV2"] == "true" && settings["retrieveMessageFromPopRetryTopicV1"] == "false" {
-		return fmt.Errorf("rocketmq: a resend to a POP group needs retrieveMessageFromPopRetryTopicV1 on %s: %w", r.node, errors.ErrUnsupported)
-	}
-	name := a.namespace.Wrap(group) + "_" + a.namespace.Wrap(topic)
-	if _, exists := r.groups[name]; exists {
-		return nil
-	}
-	r.groups[name], r.temporary = remote.DefaultGroupConfig(name), append(r.temporary, name)
-	if _, err := a.session.Call(ctx, r.node.addr, remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(r.groups[name])}, nil); err != nil {
-		return fmt.Errorf("rocketmq: a resend to a POP group needs the group %q for a moment: %w", name, err)
+		if len(letters) == 0 { // they have expired
+			oldest, err := a.session.MinOffset(ctx, names.ToolsGroup, queue)
+			if err != nil || oldest < end {
+				return err
+			}
+			end = oldest
+		}
+		for i := range letters {
+			letters[i].known = knownTime(part.Resent)
+		}
+		// A later one has taken the offset of a counted one, since the topic was deleted or the broker lost power.
+		letters = slices.DeleteFunc(letters, func(l letter) bool { return l.StoreTime.UnixMilli() > part.Stored })
+		if err := sender.resend(ctx, letters); err != nil {
+			return err
+		}
+		next = end
 	}
 	return nil
 }
 
-// sendToPopRetries sends a copy of its own, because the broker's copy would keep
-// the letter's count of retries, and a POP member gives up at once on one past its limit.
-func (r *resender) sendToPopRetries(ctx context.Context, group string, m *Message, offset int64) error {
-	a := r.admin
-	view := remote.ViewMessageHeader{CommitLogOffset: offset, Topic: a.namespace.Wrap(m.Queue.Topic)}
-	response, err := a.session.Call(ctx, r.node.addr, remote.Command{Code: remote.ViewMessage, Header: view}, nil)
-	if err != nil {
-		return err
+// readLetters returns the letters from next up to end, with only what a resend needs of them.
+func (a *deadLetterAdmin) readLetters(ctx context.Context, n node, queue rocketmq.Queue, next, end int64) (letters []letter, _ error) {
+	for next < end {
+		pulled, err := a.session.Pull(ctx, session.PullRequest{Group: names.ToolsGroup, Queue: queue, Offset: next, MaxMessages: int(min(end-next, pullSize))})
+		if err != nil || pulled.NextOffset <= next {
+			return letters, err
+		}
+		records, err := remote.DecodeRecords(pulled.Records)
+		if err != nil {
+			return nil, session.Undecodable(n.addr, err)
+		}
+		for _, record := range records {
+			record.Body, record.SysFlag = nil, record.SysFlag&^(remote.SysCompressed|remote.SysCompressionMask)
+			letters = append(letters, letter{Message: a.messages.decode(&record, queue.Broker)})
+		}
+		next = pulled.NextOffset
 	}
-	letter, _, err := remote.DecodeRecord(response.Body) // with its body as it is stored
-	if err != nil {
-		return session.Undecodable(r.node.addr, err)
-	}
-	group, topic := a.namespace.Wrap(group), a.namespace.Wrap(m.Topic)
-	properties := delivery.SenderProperties(letter.Properties).
-		With(remote.PropUniqueID, m.ID).With(remote.PropRetryTopic, topic).With(remote.PropOriginGroup, group).
-		With(remote.PropOriginMessageID, cmp.Or(letter.Properties.Get(remote.PropOriginMessageID), m.OffsetMsgID))
-	header := remote.SendHeader{
-		ProducerGroup: group, Topic: remote.PopRetryV1.Topic(group, topic), DefaultTopic: names.AutoCreateTopic, DefaultTopicQueues: 1, Broker: r.node.broker,
-		Flag: letter.Flag, SysFlag: letter.SysFlag & (remote.SysCompressed | remote.SysCompressionMask), BornTimestamp: letter.BornTimestamp,
-		Properties: properties, MaxReconsumeTimes: new(math.MaxInt32),
-	}
-	_, err = a.session.Call(ctx, r.node.addr, remote.Command{Code: remote.SendMessageV2, Header: header, Body: letter.Body}, nil)
-	if slices.Contains([]int{remote.FlushDiskTimeout, remote.FlushSlaveTimeout, remote.SlaveNotAvailable}, session.CodeOf(err)) {
-		return nil // stored, which is all that a resend to a pulling group waits for
-	}
-	return err
+	return letters, nil
 }
 
-func (r *resender) close(ctx context.Context) error {
-	return forAll(ctx, r.temporary, func(ctx context.Context, name string) error {
-		if err := r.admin.ask(ctx, r.node, remote.DeleteGroup, remote.DeleteGroupHeader{Group: name}, nil); err != nil {
-			return fmt.Errorf("rocketmq: the temporary group %q is left on %s: %w", name, r.node, err)
-		}
-		return nil
-	})
+// tally counts steps for a progress function, which it calls from one goroutine at a time.
+type tally struct {
+	mu     sync.Mutex
+	n      int64
+	report func(int64)
+}
+
+func (t *tally) add() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.n++; t.report != nil {
+		t.report(t.n)
+	}
 }

@@ -249,7 +249,8 @@ func TestAdminFollowsAGroupFromPopToPull(t *testing.T) {
 		})
 		resend := func() {
 			t.Helper()
-			_, err := d.admin.Resend(d.ctx, letters...)
+			d.must(d.admin.CheckResent(d.ctx, letters...))
+			_, err := d.admin.ResendAgain(d.ctx, letters...)
 			d.must(err)
 		}
 

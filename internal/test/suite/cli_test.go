@@ -138,7 +138,7 @@ func TestCommandResendsDeadLetters(t *testing.T) {
 		sh.exits(3, "dlq", "resend", d.group, letters[0].ID, "UNKNOWN", "-y")
 		sh.shows(sh.run("dlq", "resend", d.group, letters[1].ID, letters[1].OffsetID, "-y"), "Resent 1 of 1")
 		y.awaitExactly([]string{letters[1].Body})
-		sh.shows(sh.run("dlq", "resend", d.group, "--all", "-y", "--json"), `{"resent":2}`)
+		sh.shows(sh.run("dlq", "resend", d.group, "--all", "--again", "-y", "--json"), `{"resent":2}`)
 		y.awaitExactly([]string{letters[1].Body}, bodies)
 	})
 }
@@ -151,7 +151,7 @@ func TestCommandResendsEachOfTheDeadLettersThatShareAnID(t *testing.T) {
 		y := d.newTray()
 		d.start(d.config(), y.handle)
 		sh.shows(sh.run("dlq", "resend", d.group, "--all", "-y"), "Resent 2 of 2")
-		sh.shows(sh.run("dlq", "resend", d.group, id, "-y"), "Resent 2 of 2")
+		sh.shows(sh.run("dlq", "resend", d.group, id, "--again", "-y"), "Resent 2 of 2")
 		y.awaitExactly(bodies, bodies)
 	})
 }
