@@ -148,6 +148,7 @@ func (a *app) command(use, short string, run func(ctx context.Context, args []st
 					args[i] = strings.TrimSpace(args[i])
 				}
 			}
+			a.noteFutureTimes(c.Flags())
 			return run(c.Context(), args)
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -21,10 +22,13 @@ const maxBody = 4 << 20
 func sendCommand(a *app) *cobra.Command {
 	var m rocketmq.Message
 	var properties []string
-	var lines bool
+	var lines, fromJSON, keepIDs bool
 	c := a.command("send TOPIC [BODY]", "Send a message, from the argument or from standard input", func(ctx context.Context, args []string) error {
-		if lines && len(args) > 1 {
-			return usagef("--lines reads standard input, so it takes no BODY")
+		switch {
+		case (lines || fromJSON) && len(args) > 1:
+			return usagef("--lines and --from-json read standard input, so they take no BODY")
+		case keepIDs && !fromJSON:
+			return usagef("--keep-ids needs --from-json")
 		}
 		m.Topic, m.Keys, m.Properties = args[0], strings.Fields(strings.Join(m.Keys, " ")), map[string]string{}
 		for _, pair := range properties {
@@ -49,6 +53,8 @@ func sendCommand(a *app) *cobra.Command {
 		defer p.Shutdown(ctx)
 
 		switch {
+		case fromJSON:
+			return importer{app: a, producer: p, topic: m.Topic, keepIDs: keepIDs}.run(ctx)
 		case lines:
 			return sendLines(ctx, a, p, m)
 		case len(args) > 1:
@@ -70,15 +76,25 @@ func sendCommand(a *app) *cobra.Command {
 	c.Flags().DurationVar(&m.Delay, "delay", 0, "deliver it after this long (RocketMQ 5)")
 	c.Flags().IntVar(&m.DelayLevel, "delay-level", 0, "deliver it after this `level` of the broker's delay table")
 	c.Flags().BoolVar(&lines, "lines", false, "send each line of standard input that is not blank")
+	c.Flags().BoolVar(&fromJSON, "from-json", false, "send the messages on standard input, as --json prints them, with their tags, keys and properties")
+	c.Flags().BoolVar(&keepIDs, "keep-ids", false, "with --from-json, keep the messages' ids, so that consumers which deduplicate know them")
+	for _, other := range []string{"tag", "key", "property", "sharding-key", "delay", "delay-level"} {
+		c.MarkFlagsMutuallyExclusive("from-json", other)
+	}
 	return c
 }
 
-func sendLines(ctx context.Context, a *app, p *producer.Producer, m rocketmq.Message) error {
-	sent, stop := a.progress("sending")
-	defer stop()
-	if isTerminal(a.out) || isTerminal(a.in) { // the results show the progress
+// sendProgress is [app.progress], unless the results show it.
+func (a *app) sendProgress() (sent *atomic.Int64, stop func()) {
+	if sent, stop = a.progress("sending"); isTerminal(a.out) || isTerminal(a.in) {
 		stop()
 	}
+	return sent, stop
+}
+
+func sendLines(ctx context.Context, a *app, p *producer.Producer, m rocketmq.Message) error {
+	sent, stop := a.sendProgress()
+	defer stop()
 	lines := bufio.NewScanner(a.in)
 	lines.Buffer(nil, maxBody+len("\r\n"))
 	for number := 1; ; number++ {
@@ -103,14 +119,24 @@ func sendLines(ctx context.Context, a *app, p *producer.Producer, m rocketmq.Mes
 
 func send(ctx context.Context, a *app, p *producer.Producer, m *rocketmq.Message) error {
 	result, err := p.Send(ctx, m)
+	a.printSent(result, 0)
+	return err
+}
+
+// printSent prints a message that was stored, and its line of the input unless that is 0.
+func (a *app) printSent(result rocketmq.SendResult, line int) {
+	fields := map[string]any{
+		"status": result.Status.String(), "id": result.MsgID, "offsetID": result.OffsetMsgID, "queue": result.Queue, "queueOffset": result.QueueOffset,
+	}
+	text := fmt.Sprintf("%s  %s@%d  message id %s  offset id %s", result.Status, result.Queue, result.QueueOffset, result.MsgID, result.OffsetMsgID)
+	if line > 0 {
+		fields["line"], text = line, fmt.Sprintf("%s  line %d", text, line)
+	}
 	switch {
 	case result.Status == 0:
 	case a.json:
-		printJSON(a, map[string]any{
-			"status": result.Status.String(), "id": result.MsgID, "offsetID": result.OffsetMsgID, "queue": result.Queue, "queueOffset": result.QueueOffset,
-		})
+		printJSON(a, fields)
 	default:
-		a.printf("%s\n", human.Line(fmt.Sprintf("%s  %s@%d  message id %s  offset id %s", result.Status, result.Queue, result.QueueOffset, result.MsgID, result.OffsetMsgID)))
+		a.printf("%s\n", human.Line(text))
 	}
-	return err
 }

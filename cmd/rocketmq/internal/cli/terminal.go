@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
@@ -113,4 +114,14 @@ func (m moment) Type() string   { return "time" }
 func (m moment) Set(text string) (err error) {
 	*m.time, err = human.ParseMoment(text, time.Now())
 	return err
+}
+
+func (a *app) noteFutureTimes(flags *pflag.FlagSet) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if m, ok := flag.Value.(moment); ok {
+			if future := human.Future(*m.time, time.Now()); future != "" {
+				a.notef("Warning: --%s %s.", flag.Name, future)
+			}
+		}
+	})
 }
