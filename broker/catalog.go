@@ -3,7 +3,6 @@ package broker
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -113,6 +112,7 @@ func (cs *configService) ownTopics() []remote.TopicConfig {
 	}
 	if b.v5() {
 		topics = append(topics, newTopic(halfTopic, 1, permReadWrite), newTopic(timerTopic, 1, permReadWrite), newTopic(b.reviveTopic, reviveQueues, permReadWrite))
+		topics = append(topics, newTopic(names.RocksDBHalfTopic, 1, permReadWrite), newTopic(names.RocksDBOpHalfTopic, 1, permReadWrite))
 	}
 	if !b.config.DisableAutoCreateTopic {
 		topics = append(topics, newTopic(names.AutoCreateTopic, 8, permAll))
@@ -174,7 +174,7 @@ func (cs *configService) createTopic(_ *call, h *remote.CreateTopicHeader) reply
 			case change == "":
 			case key == "+"+messageType && !slices.Contains([]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "LITE", priorityType}, value):
 				return fail(remote.SystemError, "message type %q is not supported", value)
-			case !slices.Contains([]string{messageType, "queue.type", cleanupPolicy, "reserve.time"}, strings.TrimLeft(key, "+-")):
+			case !slices.Contains([]string{messageType, queueType, cleanupPolicy, "reserve.time"}, strings.TrimLeft(key, "+-")):
 				return fail(remote.SystemError, "unsupported key: %s", key)
 			case strings.HasPrefix(key, "+") && value != "":
 				topic.Attributes[key[1:]] = value
@@ -247,11 +247,6 @@ func (cs *configService) topicConfig(c *call, h *remote.TopicHeader) reply {
 	return okBody(body)
 }
 
-func (cs *configService) allTopics(*call) reply {
-	b := cs.server
-	return cs.withTotal(okBody(remote.TopicConfigs{Topics: b.topics, Version: b.version}), "totalTopicNum", len(b.topics))
-}
-
 func noSuchTopic(topic string) reply {
 	return fail(remote.TopicNotExist, "topic[%s] not exist, apply first please!", topic)
 }
@@ -303,17 +298,4 @@ func (cs *configService) groupConfig(c *call) reply {
 		return okBody(group)
 	}
 	return noSuchGroup(name)
-}
-
-func (cs *configService) allGroups(*call) reply {
-	b := cs.server
-	return cs.withTotal(okBody(remote.GroupConfigs{Groups: b.groups, Version: b.version}), "totalGroupNum", len(b.groups))
-}
-
-// withTotal tells a client that reads a table in pages that the first page is all of it.
-func (cs *configService) withTotal(response reply, field string, total int) reply {
-	if cs.server.v5() {
-		response.Fields = response.Fields.With(field, strconv.Itoa(total))
-	}
-	return response
 }

@@ -184,6 +184,10 @@ type Config struct {
 	// RecallMessageEnable lets producers recall timer messages.
 	RecallMessageEnable bool
 
+	// DisableIndexFileRead is indexFileReadEnable=false. A search by key or id then finds nothing, unless
+	// IndexRocksDBEnable has it use the RocksDB index, which gives the oldest matches first. [V4] ignores both.
+	DisableIndexFileRead, IndexRocksDBEnable bool
+
 	// EnableRetryTopicV2 names a POP group's retry topic "%RETRY%group+topic"
 	// instead of "%RETRY%group_topic".
 	EnableRetryTopicV2 bool

@@ -27,7 +27,13 @@ func (c *Cluster) Records(topic string) ([]StoredRecord, error) {
 		for _, e := range b.readable(topic) {
 			r := e.record()
 			r.Body = slices.Clone(r.Body)
-			records = append(records, StoredRecord{r, b.config.BrokerName})
+			messages := []remote.Record{r}
+			if e.messages > 1 {
+				messages, _ = r.Unbatch() // it was counted by decoding it
+			}
+			for _, m := range messages {
+				records = append(records, StoredRecord{m, b.config.BrokerName})
+			}
 		}
 		return nil
 	})

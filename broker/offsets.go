@@ -123,6 +123,9 @@ func (q *queue) storeTime(offset, ifAbsent int64) int64 {
 
 func (ot *offsetTable) searchOffset(_ *call, h *remote.SearchOffsetHeader) reply {
 	q := ot.server.store.peek(h.Topic, h.QueueID)
+	if storesBatches(ot.server.topics[h.Topic]) {
+		return ok(remote.OffsetReply{Offset: q.batchAt(h.Timestamp)})
+	}
 	if ot.server.v5() && strings.EqualFold(h.Boundary, "UPPER") {
 		return ok(remote.OffsetReply{Offset: max(q.firstSince(h.Timestamp+1)-1, q.min)})
 	}

@@ -152,6 +152,7 @@ func (ps *pullService) read(key groupQueue, h *remote.PullHeader, matches filter
 			}
 			result.add(e)
 		}
+		offset = e.queueOffset + e.messages - 1
 	}
 	if len(result.entries) == 0 {
 		return result.as(remote.PullRetryImmediately, "NO_MATCHED_MESSAGE", offset)

@@ -175,6 +175,13 @@ func (ss *sendService) putBatch(header remote.Record) ([]*entry, reply) {
 		return nil, exception(cmp.Or(err, fmt.Errorf("%w batch: it is empty", remote.ErrMalformed)))
 	}
 	shared := byVersion(b.config.Version, "", header.Properties.With(remote.PropCluster, b.config.ClusterName))
+	if storesBatches(b.topics[header.Topic]) && header.Properties.Get(remote.PropUniqueID) != "" {
+		e, status := ss.put(new(asOneRecord(header, len(batch))))
+		if status != putOK {
+			return nil, status.reply(&b.config)
+		}
+		return []*entry{e}, nil
+	}
 	records := make([]remote.Record, len(batch))
 	for i, item := range batch {
 		if shared != "" && item.Properties != "" && !strings.HasSuffix(string(item.Properties), "\x02") {

@@ -61,6 +61,8 @@ func (c *Config) settings() map[string]setting {
 		"flushDiskType":                 text(&c.FlushDiskType, strings.ToUpper),
 		"flushIntervalCommitLog":        number(&c.FlushIntervalCommitLog, ms),
 		"inSyncReplicas":                number(&c.InSyncReplicas, 1),
+		"indexFileReadEnable":           boolean(&c.DisableIndexFileRead, false),
+		"indexRocksDBEnable":            boolean(&c.IndexRocksDBEnable, true),
 		"listenPort":                    number(&c.ListenPort, 1),
 		"lockMaxLiveTime":               number(&c.LockMaxLiveTime, ms),
 		"maxMessageSize":                number(&c.MaxMessageSize, 1),
@@ -89,7 +91,7 @@ var (
 	fixedAtStart = []string{"brokerClusterName", "brokerName", "listenPort"}
 	onlyInV5     = []string{
 		"brokerNotActiveTimeoutMillis", "enableRetryTopicV2", "inSyncReplicas", "recallMessageEnable", "shutdownWaitTimeSeconds",
-		"timerMaxDelaySec", "timerPrecisionMs", "timerWheelEnable", "useServerSideResetOffset",
+		"timerMaxDelaySec", "timerPrecisionMs", "timerWheelEnable", "indexFileReadEnable", "indexRocksDBEnable", "useServerSideResetOffset",
 	}
 )
 

@@ -69,12 +69,7 @@ func (st *statsService) consumeStats(_ *call, h *remote.ConsumeStatsHeader) repl
 
 func (st *statsService) allConsumeStats(*call) reply {
 	b := st.server
-	var all struct {
-		Groups remote.List[map[string]remote.List[remote.ConsumeStats]] `json:"consumeStatsList"`
-		Addr   string                                                   `json:"brokerAddr"`
-		Lag    int64                                                    `json:"totalDiff"`
-	}
-	all.Addr = b.addr.String()
+	all := remote.AllConsumeStats{Addr: b.addr.String()}
 	for _, group := range sortedKeys(b.groups) {
 		stats := st.groupStats(group, st.committedTopics(group), b.members.consumers[group])
 		for _, q := range stats.Queues {

@@ -29,7 +29,7 @@ type queueKey struct {
 
 type queue struct {
 	min     int64
-	entries []*entry
+	entries []*entry // by offset, so a batch is there once for each of its messages
 	arrival signal
 }
 
@@ -49,6 +49,7 @@ type entry struct {
 	queue       queueKey
 	offset      int64 // in the commit log
 	queueOffset int64
+	messages    int64 // how many queue offsets it takes: more than one for a batch on a BatchCQ topic
 	queueBytes  int64 // how many its queue had taken before it
 	stored      time.Time
 	timestamp   int64 // the same moment, by the broker's clock
@@ -62,7 +63,7 @@ type entry struct {
 
 func newEntry(r *remote.Record, data []byte, stored time.Time) *entry {
 	return &entry{
-		data: data, queue: queueKey{r.Topic, r.QueueID}, offset: r.CommitLogOffset, queueOffset: r.QueueOffset,
+		data: data, queue: queueKey{r.Topic, r.QueueID}, offset: r.CommitLogOffset, queueOffset: r.QueueOffset, messages: countMessages(r),
 		stored: stored, timestamp: r.StoreTimestamp, tagCode: javahash.String(r.Properties.Get(remote.PropTags)),
 	}
 }
@@ -109,7 +110,7 @@ func (s *store) append(r *remote.Record, now time.Time) *entry {
 func (s *store) nextQueueOffset(key queueKey) int64 {
 	for _, e := range slices.Backward(s.waiting()) {
 		if e.queue == key {
-			return e.queueOffset + 1
+			return e.queueOffset + e.messages
 		}
 	}
 	return s.open(key).max()
@@ -165,7 +166,10 @@ func (s *store) dispatch() []*entry {
 		if previous := q.at(e.queueOffset - 1); previous != nil {
 			e.queueBytes = previous.queueBytes + int64(len(previous.data))
 		}
-		q.entries, e.dispatched = append(q.entries, e), true
+		for range e.messages {
+			q.entries = append(q.entries, e)
+		}
+		e.dispatched = true
 		if q.arrival.fire(); s.arrived != nil {
 			s.arrived(e)
 		}
@@ -212,7 +216,7 @@ func (s *store) inQueue(e *entry) bool {
 func (s *store) dropOldest() {
 	e := s.log[0]
 	s.log[0], s.log = nil, s.log[1:]
-	if q := s.peek(e.queue.topic, e.queue.id); q.at(q.min) == e {
+	for q := s.peek(e.queue.topic, e.queue.id); q.at(q.min) == e; {
 		q.entries[0], q.entries = nil, q.entries[1:]
 		q.min++
 	}
@@ -222,7 +226,7 @@ func (s *store) dropNewest() *entry {
 	e := s.log[len(s.log)-1]
 	s.log, s.end = s.log[:len(s.log)-1], e.offset
 	s.undispatched = max(s.undispatched-1, 0)
-	if q := s.peek(e.queue.topic, e.queue.id); q.at(q.max()-1) == e {
+	for q := s.peek(e.queue.topic, e.queue.id); q.at(q.max()-1) == e; {
 		q.entries = q.entries[:len(q.entries)-1]
 	}
 	return e

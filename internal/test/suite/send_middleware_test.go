@@ -23,7 +23,9 @@ var errOpenBreaker = errors.New("the breaker is open")
 // around makes middleware of one function.
 func around(f func(context.Context, *rocketmq.Message, producer.SendFunc) (rocketmq.SendResult, error)) producer.Middleware {
 	return func(next producer.SendFunc) producer.SendFunc {
-		return func(ctx context.Context, msg *rocketmq.Message) (rocketmq.SendResult, error) { return f(ctx, msg, next) }
+		return func(ctx context.Context, msg *rocketmq.Message) (rocketmq.SendResult, error) {
+			return f(ctx, msg, next)
+		}
 	}
 }
 

@@ -114,6 +114,9 @@ func realConfig(version string, spec Spec) realcluster.Config {
 	if os.Getenv(RocksDBPopEnv) != "" {
 		config.Properties["popConsumerKVServiceInit"], config.Properties["popConsumerKVServiceEnable"] = "true", "true"
 	}
+	if os.Getenv(RocksDBIndexEnv) != "" {
+		config.Properties["indexRocksDBEnable"], config.Properties["indexFileReadEnable"] = "true", "false"
+	}
 	if spec.Secure {
 		config.TLS = realcluster.MutualTLS
 	}

@@ -23,6 +23,9 @@ const SharedEnv = "ROCKETMQ_TEST_SHARED"
 // RocksDBPopEnv has real brokers keep POP's leases in RocksDB, if it is set to anything.
 const RocksDBPopEnv = "ROCKETMQ_TEST_ROCKSDB_POP"
 
+// RocksDBIndexEnv has real brokers keep their index of keys and ids in RocksDB, if it is set to anything.
+const RocksDBIndexEnv = "ROCKETMQ_TEST_ROCKSDB_INDEX"
+
 // Spec says what a test needs.
 //
 // The zero value is the shared cluster: one name server and the SYNC_FLUSH masters "broker-a" and

@@ -25,18 +25,7 @@ const forever = 1000 * time.Hour
 // a client pass untouched. The tap takes over cc.TLS, so that f sees plain frames; it does not
 // sign again, so a Secure cluster refuses a request that f has changed.
 func (c *Cluster) Tap(cc *rocketmq.ClientConfig, f TapFunc) {
-	t := &tap{f: f, version: remote.Version551}
-	if c.Is4x() {
-		t.version = remote.Version497
-	} else if c.Is510() {
-		t.version = remote.Version510
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	c.t.Cleanup(func() {
-		stop()
-		t.tasks.Wait()
-	})
-
+	t, ctx := c.newTap(f)
 	nodes, direct := c.nodesByAddr(), *cc
 	cc.TLS = nil
 	cc.Dial = func(dialCtx context.Context, network, addr string) (net.Conn, error) {
@@ -52,6 +41,22 @@ func (c *Cluster) Tap(cc *rocketmq.ClientConfig, f TapFunc) {
 		t.tasks.Go(func() { t.relay(ctx, node, far, socket) })
 		return tappedConn{near, socket}, nil
 	}
+}
+
+// newTap returns a tap, and the context that ends its tasks with the test.
+func (c *Cluster) newTap(f TapFunc) (*tap, context.Context) {
+	t := &tap{f: f, version: remote.Version551}
+	if c.Is4x() {
+		t.version = remote.Version497
+	} else if c.Is510() {
+		t.version = remote.Version510
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	c.t.Cleanup(func() {
+		stop()
+		t.tasks.Wait()
+	})
+	return t, ctx
 }
 
 // WithLatency returns a configuration whose requests take so much longer, half on each way.

@@ -37,6 +37,17 @@ func (c *Cluster) CompactedTopic(queuesPerBroker int, brokers ...string) string 
 	return name
 }
 
+// BatchTopic is [Cluster.Topic] with queue.type=BatchCQ. On 4.x it skips the test.
+func (c *Cluster) BatchTopic(queuesPerBroker int, brokers ...string) string {
+	c.t.Helper()
+	if c.Is4x() {
+		c.t.Skip("4.x has no BatchCQ topics")
+	}
+	name := c.Name("batches")
+	c.createTopic(name, queuesPerBroker, strings.TrimPrefix(c.topicAttributes()+",+queue.type=BatchCQ", ","), brokers)
+	return name
+}
+
 // PriorityTopic is [Cluster.Topic] with message.type=PRIORITY. Before 5.5 it skips the test.
 func (c *Cluster) PriorityTopic(queuesPerBroker int, brokers ...string) string {
 	c.t.Helper()
