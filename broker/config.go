@@ -114,7 +114,7 @@ type Config struct {
 
 	// Users turns ACL on: brokers refuse any request that one of them has not
 	// signed, or has no right to. [Cluster.AddUser] adds more.
-	Users []User `envPrefix:"USERS_" ignored:"true"`
+	Users []User `env:"-" ignored:"true"`
 
 	// BrokerRole is the role of the masters. Default: [AsyncMaster].
 	BrokerRole Role

@@ -3,6 +3,7 @@ package producer
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -135,6 +136,11 @@ func (c Config) ValidateMessage(msg *rocketmq.Message) error {
 		Namespace:      session.NamespaceOf(c.ClientConfig),
 		MaxMessageSize: cmp.Or(c.MaxMessageSize, defaultMaxMessageSize),
 	}.Check(msg)
+}
+
+// withoutBlanks drops the empty name that a list such as "orders,payments," ends with.
+func withoutBlanks(topics []string) []string {
+	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return strings.TrimSpace(topic) == "" })
 }
 
 func (c Config) check() error {

@@ -36,6 +36,7 @@ type Producer struct {
 // New checks config and returns a producer that is ready to send. It connects
 // when it is first used, or in the background if it has TransactionTopics.
 func New(config Config) (*Producer, error) {
+	config.TransactionTopics = withoutBlanks(config.TransactionTopics)
 	if err := config.check(); err != nil {
 		return nil, err
 	}

@@ -85,7 +85,7 @@ type Session struct {
 	serving  *semaphore.Weighted
 }
 
-// New checks cc. It does no I/O.
+// New checks cc. It reads the TLS files, and does not connect.
 func New(cc rocketmq.ClientConfig, owner Owner) (*Session, error) {
 	config, err := complete(cc)
 	if err != nil {

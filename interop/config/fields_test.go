@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/broker"
+	"github.com/rocketmqgo/rocketmq-go/broker/brokertest"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/consumer/dedup"
 	"github.com/rocketmqgo/rocketmq-go/msgtrace"
@@ -253,6 +255,18 @@ func TestNamesOfStringTypesWorkWithEveryLibrary(t *testing.T) {
 			t.Errorf("got %s", schema)
 		}
 	})
+}
+
+func TestAListMayEndInItsSeparator(t *testing.T) {
+	for _, name := range []string{"caarlos0/env", "envconfig", "viper"} {
+		config := producer.Config{CheckTransaction: func(context.Context, *rocketmq.Delivery) producer.Verdict { return producer.Commit }}
+		cluster := brokertest.Start(t)
+		check(t, libraries[name].load(t, settings{"NamesrvAddr": cluster.NamesrvAddr(), "Group": "shop", "TransactionTopics": "orders, payments,"}, &config))
+		p := must(producer.New(config))(t)
+		commit := func(context.Context, string) producer.Verdict { return producer.Commit }
+		must(p.SendInTransaction(t.Context(), &rocketmq.Message{Topic: "payments", Body: []byte("paid")}, commit))(t)
+		check(t, p.Shutdown(t.Context()))
+	}
 }
 
 func TestAWrongNameIsRefusedWithTheChoices(t *testing.T) {

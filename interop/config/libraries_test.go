@@ -85,6 +85,7 @@ func unmarshalViper(v *viper.Viper, config any) error {
 	return v.UnmarshalExact(config, viper.DecodeHook(mapstructure.ComposeDecodeHookFunc(
 		mapstructure.TextUnmarshallerHookFunc(),
 		mapstructure.StringToTimeDurationHookFunc(),
+		mapstructure.StringToSliceHookFunc(","),
 	)))
 }
 
