@@ -3,18 +3,15 @@ package admin
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
-	"github.com/rocketmqgo/rocketmq-go/internal/names"
-	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// resendBatch is how many letters of a plan are in memory for each broker, without their bodies.
+// resendBatch is about how many letters of a plan are in memory for each broker, without their bodies.
 const resendBatch = 1024
 
 // Resend delivers dead letters again. Each goes to the retry topic of the group
@@ -130,50 +127,28 @@ func (a *deadLetterAdmin) ApplyResend(ctx context.Context, plan ResendPlan, prog
 
 func (a *deadLetterAdmin) resendRange(ctx context.Context, sender *resender, part letterRange) error {
 	queue := rocketmq.Queue{Topic: DeadLetterTopic(sender.group), Broker: part.Broker, ID: part.QueueID}
-	for next := part.First; next <= part.Last; {
-		end := min(part.Last+1, next-next%resendBatch+resendBatch) // so that a block is marked in one go
-		letters, err := a.readLetters(ctx, sender.node, queue, next, end)
+	reader := queueReader{session: a.session, node: sender.node, extent: QueueExtent{Queue: queue}}
+	var letters []letter
+	for next, end := part.First, part.Last+1; next < end; {
+		records, after, err := reader.pull(ctx, next, end, pullSize-next%pullSize) // so that a batch ends where a block does
 		if err != nil {
 			return err
 		}
-		if len(letters) == 0 { // they have expired
-			oldest, err := a.session.MinOffset(ctx, names.ToolsGroup, queue)
-			if err != nil || oldest < end {
+		for _, r := range records {
+			if r.StoreTimestamp > part.Stored { // it has the offset of a counted one, since the topic was deleted or the broker lost power
+				continue
+			}
+			r.Body, r.SysFlag = nil, r.SysFlag&^(remote.SysCompressed|remote.SysCompressionMask)
+			letters = append(letters, letter{a.messages.decode(&r, queue.Broker), knownTime(part.Resent)})
+		}
+		if next = after; len(letters) >= resendBatch || next >= end {
+			if err := sender.resend(ctx, letters); err != nil {
 				return err
 			}
-			end = oldest
+			letters = nil
 		}
-		for i := range letters {
-			letters[i].known = knownTime(part.Resent)
-		}
-		// A later one has taken the offset of a counted one, since the topic was deleted or the broker lost power.
-		letters = slices.DeleteFunc(letters, func(l letter) bool { return l.StoreTime.UnixMilli() > part.Stored })
-		if err := sender.resend(ctx, letters); err != nil {
-			return err
-		}
-		next = end
 	}
 	return nil
-}
-
-// readLetters returns the letters from next up to end, with only what a resend needs of them.
-func (a *deadLetterAdmin) readLetters(ctx context.Context, n node, queue rocketmq.Queue, next, end int64) (letters []letter, _ error) {
-	for next < end {
-		pulled, err := a.session.Pull(ctx, session.PullRequest{Group: names.ToolsGroup, Queue: queue, Offset: next, MaxMessages: int(min(end-next, pullSize))})
-		if err != nil || pulled.NextOffset <= next {
-			return letters, err
-		}
-		records, err := remote.DecodeRecords(pulled.Records)
-		if err != nil {
-			return nil, session.Undecodable(n.addr, err)
-		}
-		for _, record := range records {
-			record.Body, record.SysFlag = nil, record.SysFlag&^(remote.SysCompressed|remote.SysCompressionMask)
-			letters = append(letters, letter{Message: a.messages.decode(&record, queue.Broker)})
-		}
-		next = pulled.NextOffset
-	}
-	return letters, nil
 }
 
 // tally counts steps for a progress function, which it calls from one goroutine at a time.

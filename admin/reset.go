@@ -60,8 +60,8 @@ func (a *resetAdmin) ResetOffsets(ctx context.Context, reset Reset) ([]Move, err
 	run.each(run.masters, func(n node) error {
 		moves := run.movesOn(n, planned)
 		wanted := changing(moves)
-		if len(run.group.Members) > 0 { // they may be past the offsets that they have committed
-			wanted = moves
+		if share := run.share(n); len(run.group.Members) > 0 && share.ReadQueues <= share.WriteQueues {
+			wanted = moves // members may be past the offsets that they have committed
 		}
 		err := run.mover(n).move(ctx, wanted)
 		if err == nil {
@@ -141,14 +141,7 @@ func (a *resetAdmin) plan(ctx context.Context, reset Reset) (*resetRun, []Move, 
 	}
 	var planned []Move
 	run.each(run.masters, func(n node) error {
-		moves, err := run.standstill(ctx, queuesLedBy(run.route, n.broker))
-		if err != nil {
-			return err
-		}
-		err = forAll(ctx, pointers(moves), func(ctx context.Context, m *Move) (err error) {
-			m.To, err = a.offsetAt(ctx, m.Queue, reset.To)
-			return err
-		})
+		moves, err := run.find(ctx, n, reset.To)
 		if err == nil {
 			run.collect(func() { planned = append(planned, moves...) })
 		}

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
@@ -58,6 +59,55 @@ func (run *resetRun) standstill(ctx context.Context, queues []rocketmq.Queue) ([
 		}
 	}
 	return moves, err
+}
+
+// extents returns what the topic's queues on a broker hold, by queue.
+func (run *resetRun) extents(ctx context.Context, n node) (map[rocketmq.Queue]QueueExtent, error) {
+	extents, err := run.client.topicExtents(ctx, n, run.route)
+	byQueue := map[rocketmq.Queue]QueueExtent{}
+	for _, e := range extents {
+		byQueue[e.Queue] = e
+	}
+	return byQueue, err
+}
+
+// find returns the moves to a time on one broker, unless they could not be made.
+func (run *resetRun) find(ctx context.Context, n node, to time.Time) ([]Move, error) {
+	s := run.client.session
+	share := run.share(n)
+	if share.Perm&remote.PermRead == 0 {
+		return nil, fmt.Errorf("%q is closed to reading here: %w", run.topic, errors.ErrUnsupported)
+	}
+	moves, err := run.standstill(ctx, queuesLedBy(run.route, n.broker))
+	if err != nil {
+		return nil, err
+	}
+	extents, err := run.extents(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	err = forAll(ctx, pointers(moves), func(ctx context.Context, m *Move) (err error) {
+		extent, listed := extents[m.Queue]
+		if !listed {
+			return fmt.Errorf("the name server lists %s, and the broker does not", m.Queue)
+		}
+		m.To, err = offsetIn(ctx, s, extent, to)
+		return err
+	})
+	untold := func(m Move) bool { return m.Queue.ID >= share.WriteQueues }
+	if err == nil && len(run.group.Members) > 0 && s.KnownVersion(n.addr) < remote.Version500 && slices.ContainsFunc(changing(moves), untold) {
+		err = fmt.Errorf("RocketMQ 4 tells members only about the write queues, and there are more to read; stop the members first: %w", errors.ErrUnsupported)
+	}
+	return moves, err
+}
+
+func (run *resetRun) share(n node) remote.QueueData {
+	for _, share := range run.route.Shares {
+		if share.Broker == n.broker {
+			return share
+		}
+	}
+	return remote.QueueData{}
 }
 
 // checkReads is for a topic on which the group has no offset. It refuses if the group reads others, and not this one.
@@ -140,16 +190,21 @@ func (run *resetRun) remaining(ctx context.Context, n node, plan ResetPlan) (mov
 	if last != plan.previous[n.broker] {
 		return nil, false, fmt.Errorf("%w: %q was reset on %q since the preview", ErrPlanOutdated, plan.Group, plan.Topic)
 	}
+	extents, err := run.extents(ctx, n)
+	if err != nil {
+		return nil, false, err
+	}
 	for i, m := range planned {
+		if m.From != m.To {
+			extent := extents[m.Queue]
+			if m.To > extent.MaxOffset {
+				return nil, false, fmt.Errorf("%w: %s now ends at %d, before the offset %d", ErrPlanOutdated, m.Queue, extent.MaxOffset, m.To)
+			}
+			m.To = max(m.To, extent.MinOffset) // messages may have expired since, and RocketMQ 5 refuses their offsets
+		}
 		if moves[i], err = m.startingAt(moves[i].From); err != nil {
 			return nil, false, err
 		}
 	}
-	return moves, false, forAll(ctx, changing(moves), func(ctx context.Context, m Move) error {
-		end, err := run.client.session.MaxOffset(ctx, m.Queue)
-		if err == nil && m.To > end {
-			return fmt.Errorf("%w: %s now ends at %d, before the offset %d", ErrPlanOutdated, m.Queue, end, m.To)
-		}
-		return err
-	})
+	return moves, false, nil
 }

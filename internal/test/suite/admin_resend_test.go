@@ -19,14 +19,15 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// giveUp makes dead letters of n new messages on a queue, in order and without a consumer.
+// giveUp sends n messages to a queue that the group has caught up with, and makes dead letters of them, in order.
 func (d *desk) giveUp(q rocketmq.Queue, n int, edits ...func(i int, m *rocketmq.Message)) []string {
 	d.t.Helper()
 	d.createGroup()
 	before := len(d.letters())
+	start := d.Committed(d.group, q.Topic)[q]
 	bodies := d.sendTo(q, n, edits...)
 	for _, r := range d.Read(q.Topic) {
-		if !slices.Contains(bodies, string(r.Body)) {
+		if r.QueueID != q.ID || r.StoreHost.String() != d.Addr(q.Broker) || r.QueueOffset < start {
 			continue
 		}
 		header := remote.SendBackHeader{Group: d.group, CommitLogOffset: r.CommitLogOffset, DelayLevel: -1, OriginTopic: q.Topic}

@@ -219,3 +219,36 @@ func TestCreateGroupRefusesAReservedNameAndSaysWhereItExists(t *testing.T) {
 		}
 	})
 }
+
+func TestResetPreviewSaysWhatABrokerCouldNotDo(t *testing.T) {
+	atDesk(t, 2, func(t *testing.T, d *desk) {
+		y := d.newTray()
+		member := d.start(d.config(), y.handle)
+		d.sendTo(d.queue(1), 2)
+		d.awaitCommitted(2)
+		change := func(broker string, writeQueues, perm int) {
+			d.Call(broker, remote.Command{Code: remote.CreateTopic, Header: remote.CreateTopicHeader{
+				Topic: d.topic, DefaultTopic: "TBW102", ReadQueues: 2, WriteQueues: writeQueues, Perm: perm, FilterType: "SINGLE_TAG",
+			}})
+			d.Eventually("the route", func() bool {
+				topic, _ := d.admin.Topic(d.ctx, d.topic)
+				return slices.ContainsFunc(topic.Route, func(p admin.Placement) bool {
+					return p.Broker == broker && p.WriteQueues == writeQueues && p.Readable == (perm&remote.PermRead != 0)
+				})
+			})
+		}
+		reset := admin.Reset{Group: d.group, Topic: d.topic, To: admin.Beginning}
+		change("broker-a", 1, remote.PermRead|remote.PermWrite)
+		if _, err := d.admin.PlanReset(d.ctx, reset); errors.Is(err, errors.ErrUnsupported) != d.Is4x() {
+			t.Errorf("a running group on a queue that is only read gave %v", err)
+		}
+		d.stop(member)
+		d.wantMoved(d.preview(admin.Beginning), 1)
+		d.wantCommitted(0)
+
+		change("broker-b", 2, remote.PermWrite)
+		if _, err := d.admin.PlanReset(d.ctx, reset); !errors.Is(err, admin.ErrPartial) || !strings.Contains(err.Error(), "closed to reading") {
+			t.Errorf("a topic that cannot be read gave %v", err)
+		}
+	})
+}

@@ -11,6 +11,15 @@ import (
 // typed returns a terminal on which the user has typed input.
 func typed(t *testing.T, input string) *os.File {
 	t.Helper()
+	keyboard, terminal := newTerminal(t)
+	if _, err := keyboard.WriteString(input); err != nil {
+		t.Fatal(err)
+	}
+	return terminal
+}
+
+func newTerminal(t *testing.T) (keyboard, terminal *os.File) {
+	t.Helper()
 	open := func(path string) *os.File {
 		file, err := os.OpenFile(path, os.O_RDWR|syscall.O_NOCTTY, 0)
 		if err != nil {
@@ -19,18 +28,14 @@ func typed(t *testing.T, input string) *os.File {
 		t.Cleanup(func() { file.Close() })
 		return file
 	}
-	keyboard := open("/dev/ptmx")
+	keyboard = open("/dev/ptmx")
 	var locked, number uint32
 	for request, value := range map[uintptr]*uint32{syscall.TIOCSPTLCK: &locked, syscall.TIOCGPTN: &number} {
 		if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, keyboard.Fd(), request, uintptr(unsafe.Pointer(value))); errno != 0 {
 			t.Fatal(errno)
 		}
 	}
-	terminal := open(fmt.Sprint("/dev/pts/", number))
-	if _, err := keyboard.WriteString(input); err != nil {
-		t.Fatal(err)
-	}
-	return terminal
+	return keyboard, open(fmt.Sprint("/dev/pts/", number))
 }
 
 func TestCommandAsksOnATerminalBeforeItDestroys(t *testing.T) {
