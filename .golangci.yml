@@ -124,6 +124,7 @@ linters:
             - github.com/rocketmqgo/rocketmq-go$
             - github.com/rocketmqgo/rocketmq-go/internal/answer$
             - github.com/rocketmqgo/rocketmq-go/internal/backoff$
+            - github.com/rocketmqgo/rocketmq-go/internal/clientid$
             - github.com/rocketmqgo/rocketmq-go/internal/invalid$
             - github.com/rocketmqgo/rocketmq-go/internal/names$
             - github.com/rocketmqgo/rocketmq-go/internal/namesrv$

@@ -65,6 +65,7 @@ func TestJavaReadsWhatWeSend(t *testing.T) {
 		sent, results := map[string]*rocketmq.Message{}, map[string]rocketmq.SendResult{}
 		sample := func(name string, lines int) *rocketmq.Message {
 			sent[name] = producerSample(topic, name, lines)
+			sent[name].ShardingKey, sent[name].Properties["tracestate"] = "客户-"+name, ""
 			return sent[name]
 		}
 		formats := map[string]producer.Compression{"zlib": producer.Zlib, "lz4": producer.LZ4, "zstd": producer.Zstd}
@@ -90,7 +91,7 @@ func TestJavaReadsWhatWeSend(t *testing.T) {
 			body := got.Body
 			got.Body = nil // too long to print
 			if want == nil || !bytes.Equal(body, want.Body) || got.Tag != want.Tag || !slices.Equal(got.Keys, want.Keys) ||
-				got.Flag != want.Flag || got.Properties["地区"] != want.Properties["地区"] {
+				got.Flag != want.Flag || got.Properties["地区"] != want.Properties["地区"] || got.Properties["__SHARDINGKEY"] != want.ShardingKey {
 				t.Fatalf("Java read %s as %+v", name, got)
 			}
 			if r, ok := results[name]; ok && (got.ID != r.MsgID || got.OffsetMsgID != r.OffsetMsgID || got.Queue != r.Queue || got.QueueOffset != r.QueueOffset) {

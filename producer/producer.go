@@ -165,7 +165,7 @@ func (p *Producer) WithSelector(selector Selector) *Producer {
 
 // Queues returns the queues of topic in the order in which sharding keys index
 // them. The queues of a broker that has left the route stay in the list, so that
-// no key moves; see [Producer.AcceptLayout].
+// no key moves; see [Producer.AcceptLayout]. So it is no health check: [Producer.Ready] is.
 func (p *Producer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
 	return p.sender.Queues(ctx, topic)
 }

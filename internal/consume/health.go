@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -17,7 +18,7 @@ func (c *Consumer) Ready(ctx context.Context) error {
 	return in.readiness.Check(ctx, "", in.checkBrokers)
 }
 
-// checkBrokers asks for the end of a queue. Unlike a heartbeat that passes
+// checkBrokers asks for the end of a queue. Unlike a heartbeat, that request passes
 // through a proxy, and needs the right to consume the topic.
 func (in *instance) checkBrokers(ctx context.Context) error {
 	s, queues := in.session, in.oneQueuePerBroker()
@@ -64,9 +65,10 @@ func (c *Consumer) load() rocketmq.Load {
 		topics[topic] = rocketmq.TopicLoad{}
 	}
 	for _, q := range status.Queues {
-		t := topics[q.Queue.Topic]
+		topic := cmp.Or(q.RetriesOf, q.Queue.Topic)
+		t := topics[topic]
 		t.Lag, t.OldestAge = t.Lag+q.Lag(), max(t.OldestAge, q.OldestAge)
-		topics[q.Queue.Topic] = t
+		topics[topic] = t
 	}
 	for _, s := range status.Streams {
 		t := topics[s.Queue.Topic]

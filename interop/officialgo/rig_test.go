@@ -144,6 +144,7 @@ func (r *rig) fill() (bodies []string) {
 // delivery is a copy of a message, as the official client changes the original for a retry.
 type delivery struct {
 	body, id, offsetID, topic string
+	shardingKey               string
 	properties                map[string]string
 	flag, reconsumeTimes      int32
 	queue                     primitive.MessageQueue
@@ -179,7 +180,7 @@ func (r *rig) push(tags string, handle func(delivery) consumer.ConsumeResult, op
 
 func (in *inbox) add(m *primitive.MessageExt) delivery {
 	d := delivery{
-		body: string(m.Body), id: m.MsgId, offsetID: m.OffsetMsgId, topic: m.Topic, properties: m.GetProperties(),
+		body: string(m.Body), id: m.MsgId, offsetID: m.OffsetMsgId, topic: m.Topic, shardingKey: m.GetShardingKey(), properties: m.GetProperties(),
 		flag: m.Flag, reconsumeTimes: m.ReconsumeTimes, queue: *m.Queue, offset: m.QueueOffset, stored: time.UnixMilli(m.StoreTimestamp),
 	}
 	in.mu.Lock()

@@ -35,6 +35,7 @@ type rig struct {
 
 	tracer  trace.Tracer
 	spans   *tracetest.SpanRecorder
+	meters  *sdkmetric.MeterProvider
 	metrics *sdkmetric.ManualReader
 }
 
@@ -45,10 +46,11 @@ func run(t *testing.T, test func(t *testing.T, r *rig)) {
 			spans: tracetest.NewSpanRecorder(), metrics: sdkmetric.NewManualReader(),
 		}
 		c.CreateTopic("shop%"+r.topic, 1, "broker-a")
+		r.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.metrics))
 		tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans))
 		hooks, err := otelrocketmq.Hooks(otelrocketmq.Config{
 			TracerProvider: tracers,
-			MeterProvider:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.metrics)),
+			MeterProvider:  r.meters,
 			Propagator:     propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{}),
 		})
 		r.must(err)

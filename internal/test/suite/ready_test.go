@@ -110,6 +110,23 @@ func TestReadyFollowsTheCluster(t *testing.T) {
 	})
 }
 
+func TestReadyWithOnlyASlave(t *testing.T) {
+	testcluster.Run(t, testcluster.Spec{Replicated: true}, func(t *testing.T, c *testcluster.Cluster) {
+		c.Embedded() // a real pair takes long to start
+		r := newRig(t, c, 1)
+		r.send(1)
+		pulling, needMaster := r.readyConsumers(), readyChecks{"a producer": readyFor(r.producer)}
+		if simple := pulling["simple"]; simple != nil {
+			needMaster["simple"] = simple
+			delete(pulling, "simple")
+		}
+		c.Kill("broker-a")
+		outlastReadyResults()
+		pulling.await(t, c, "without the master", true)
+		needMaster.await(t, c, "without the master", false)
+	})
+}
+
 func TestReadyFromManyProbesIsOneRequestASecond(t *testing.T) {
 	onRig(t, 1, func(t *testing.T, r *rig) {
 		r.Embedded()

@@ -72,3 +72,12 @@ func TestShardingKeysSurviveARetryAtTheSizeLimit(t *testing.T) {
 		}
 	})
 }
+
+func TestCLISendsAnEmptyProperty(t *testing.T) {
+	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
+		sh.run("send", d.topic, "paid", "--property", "tracestate=", "--property", "region=eu")
+		if stored := awaitBodies(d.Cluster, d.topic, 1)["paid"].Properties; stored.Get("region") != "eu" {
+			t.Errorf("it is stored with %q", stored)
+		}
+	})
+}
