@@ -173,7 +173,7 @@ func wantEqual(t *testing.T, got, want any) {
 	for _, field := range reflect.VisibleFields(reflect.TypeOf(got).Elem()) {
 		a, b := reflect.ValueOf(got).Elem().FieldByIndex(field.Index), reflect.ValueOf(want).Elem().FieldByIndex(field.Index)
 		switch kind := a.Kind(); {
-		case field.Anonymous:
+		case field.Anonymous || !field.IsExported():
 		case kind == reflect.Func && a.Pointer() == b.Pointer():
 		case (kind == reflect.Slice || kind == reflect.Map) && a.Len()+b.Len() == 0:
 		case !reflect.DeepEqual(a.Interface(), b.Interface()):
