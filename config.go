@@ -78,6 +78,11 @@ type ClientConfig struct {
 	// second port, which is its main port minus 2, away from the pulls.
 	VIPChannel bool
 
+	// AllowStackDump lets a consumer answer a broker's request for the stacks of all
+	// the process's goroutines, as "mqadmin consumerStatus -s" makes it. Taking them stops
+	// the process for a moment, and shows its code to whoever may ask the broker. Default: off.
+	AllowStackDump bool
+
 	// MaxInflatedSize is the most bytes that a compressed body may expand to.
 	// A larger one counts as undecodable. At most 1 GiB. Default: 32 MiB.
 	MaxInflatedSize int
@@ -110,7 +115,7 @@ type ClientConfig struct {
 // to shut down ends the connections, and the value can then be used again.
 //
 // Clients share only if their ClientConfigs agree in all but ClientID, VIPChannel,
-// MaxInflatedSize, Logger and Hooks. Two TLS pointers, Dial functions or
+// AllowStackDump, MaxInflatedSize, Logger and Hooks. Two TLS pointers, Dial functions or
 // CredentialsFuncs agree only if one was assigned from the other, so make one
 // ClientConfig and copy it. Two TLSFiles agree if their files had the same contents.
 // A client that differs gets connections of its own.

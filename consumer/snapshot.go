@@ -1,13 +1,11 @@
 package consumer
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume"
-	"github.com/rocketmqgo/rocketmq-go/internal/consume/pop"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/pull"
 )
 
@@ -69,78 +67,32 @@ type QueueState string
 
 // The states of a queue.
 const (
-	QueueStarting       QueueState = "reading its offset"
-	QueueWaitingForLock QueueState = "waiting for its lock"
-	QueueConsuming      QueueState = "consuming"
-	QueueCaughtUp       QueueState = "caught up"
-	QueuePaused         QueueState = "paused"
-	QueueRetrying       QueueState = "retrying a failed message"
-	QueueBufferFull     QueueState = "buffer full"
-	QueueStuck          QueueState = "stuck behind its oldest message"
-	QueueFetchFailing   QueueState = "cannot fetch"
-	QueueHandingOver    QueueState = "handing over"
+	QueueStarting       = QueueState(pull.Starting)       // "reading its offset"
+	QueueWaitingForLock = QueueState(pull.WaitingForLock) // "waiting for its lock"
+	QueueConsuming      = QueueState(pull.Consuming)      // "consuming"
+	QueueCaughtUp       = QueueState(pull.CaughtUp)       // "caught up"
+	QueuePaused         = QueueState(pull.Paused)         // "paused"
+	QueueRetrying       = QueueState(pull.Retrying)       // "retrying a failed message"
+	QueueBufferFull     = QueueState(pull.BufferFull)     // "buffer full"
+	QueueStuck          = QueueState(pull.Stuck)          // "stuck behind its oldest message"
+	QueueFetchFailing   = QueueState(pull.FetchFailing)   // "cannot fetch"
+	QueueHandingOver    = QueueState(pull.HandingOver)    // "handing over"
 )
 
-var queueStates = map[pull.State]QueueState{
-	pull.Starting: QueueStarting, pull.WaitingForLock: QueueWaitingForLock, pull.Consuming: QueueConsuming, pull.CaughtUp: QueueCaughtUp,
-	pull.Paused: QueuePaused, pull.Retrying: QueueRetrying, pull.BufferFull: QueueBufferFull, pull.Stuck: QueueStuck,
-	pull.FetchFailing: QueueFetchFailing, pull.HandingOver: QueueHandingOver,
-}
-
 func snapshotOf(status consume.Status) Snapshot {
-	s := Snapshot{ClientID: status.ID, Members: slices.Clone(status.Members), Idle: whyIdle(status), MissingTopics: status.MissingTopics}
+	s := Snapshot{ClientID: status.ID, Members: slices.Clone(status.Members), Idle: status.Idle(), MissingTopics: status.MissingTopics}
 	for _, q := range status.Queues {
 		s.Queues = append(s.Queues, QueueSnapshot{
-			Queue: q.Queue, RetriesOf: q.RetriesOf, State: queueStates[q.State], Err: q.Err, Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset,
+			Queue: q.Queue, RetriesOf: q.RetriesOf, State: QueueState(q.State), Err: q.Err, Offset: q.Offset, Committed: q.Committed, MaxOffset: q.MaxOffset,
 			Buffered: q.Buffered, BufferedBytes: q.Bytes, Running: q.Running, Skipped: q.Skipped, LastPull: q.LastPull, OldestAge: q.OldestAge,
 		})
 	}
 	for _, p := range status.Streams {
 		s.Queues = append(s.Queues, QueueSnapshot{
-			Queue: p.Queue, State: streamState(p), Err: p.Err, Offset: -1, Committed: -1, MaxOffset: -1, Backlog: p.Backlog,
+			Queue: p.Queue, State: QueueState(consume.StreamState(p)), Err: p.Err, Offset: -1, Committed: -1, MaxOffset: -1, Backlog: p.Backlog,
 			Buffered: p.Unsettled, BufferedBytes: p.Bytes, Running: p.Running, LastPull: p.LastPop, OldestAge: p.OldestAge,
 		})
 	}
 	slices.SortStableFunc(s.Queues, func(a, b QueueSnapshot) int { return a.Queue.Compare(b.Queue) })
 	return s
-}
-
-func streamState(s pop.Status) QueueState {
-	switch {
-	case s.Stopped:
-		return QueueHandingOver
-	case !s.Opened:
-		return QueueStarting
-	case s.Paused:
-		return QueuePaused
-	case s.Err != nil:
-		return QueueFetchFailing
-	case s.Full && s.Backlog > 0:
-		return QueueBufferFull
-	case s.Unsettled == 0 && s.Backlog == 0 && !s.LastPop.IsZero():
-		return QueueCaughtUp
-	default:
-		return QueueConsuming
-	}
-}
-
-func whyIdle(s consume.Status) string {
-	switch {
-	case s.Phase == consume.Closed:
-		return "shut down"
-	case s.Phase != consume.Running:
-		return "not started"
-	case s.Standby != nil:
-		return "staying out of the group: " + s.Standby.Error()
-	case len(s.Streams) > 0, slices.ContainsFunc(s.Queues, func(q pull.Status) bool { return s.Active[q.Queue.Topic] != nil }):
-		return ""
-	case len(s.Wanted) == 0:
-		return "no subscriptions"
-	case s.Problem != nil:
-		return "rebalancing fails: " + s.Problem.Error()
-	case len(s.MissingTopics) == len(s.Wanted):
-		return fmt.Sprintf("topics %q do not exist yet", s.MissingTopics)
-	default:
-		return fmt.Sprintf("the allocation strategy gives no queue to this one of %d members", len(s.Members))
-	}
 }

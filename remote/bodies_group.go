@@ -141,6 +141,7 @@ type RunningInfo struct {
 	Queues        QueueMap[QueueInfo]   `json:"mqTable"`
 	Rates         map[string]TopicRates `json:"statusTable"`
 	Stack         string                `json:"jstack,omitempty"`
+	Report        *MemberReport         `json:"memberReport,omitempty"`
 }
 
 // QueueInfo is a member's state for one queue.

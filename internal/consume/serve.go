@@ -3,18 +3,12 @@ package consume
 import (
 	"context"
 	"fmt"
-	"runtime"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/internal/consume/pull"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
-
-const maxStackDump = 1 << 20
 
 // server answers the requests that brokers make of a consumer, most of them for an operator.
 type server struct{ consumer *instance }
@@ -77,69 +71,6 @@ func (s server) offsets(request remote.Command) (remote.ConsumerStatus, error) {
 func (s server) wireQueue(q rocketmq.Queue) remote.MessageQueue {
 	q.Topic = s.consumer.session.Namespace.Wrap(q.Topic)
 	return remote.MessageQueue(q)
-}
-
-func (s server) runningInfo(ctx context.Context, request remote.Command) (remote.RunningInfo, error) {
-	var header remote.RunningInfoHeader
-	if err := request.Fields.Decode(&header); err != nil {
-		return remote.RunningInfo{}, err
-	}
-	in := s.consumer
-	info := remote.RunningInfo{Properties: s.properties(ctx), Queues: remote.QueueMap[remote.QueueInfo]{}, Rates: map[string]remote.TopicRates{}}
-	if header.Stack {
-		stack := make([]byte, maxStackDump)
-		info.Stack = string(stack[:runtime.Stack(stack, true)])
-	}
-	tallies := map[string]pull.Tally{}
-	for _, q := range in.queues.Status() {
-		tallies[q.Queue.Topic] = tallies[q.Queue.Topic].Plus(q.Tally)
-		if q.Offset >= 0 {
-			info.Queues[s.wireQueue(q.Queue)] = queueInfo(q)
-		}
-	}
-	// The admin tool calls members inconsistent unless their versions are equal too.
-	for _, sub := range in.config.Member.WireSubscriptions(in.member.Status().Active, 0) {
-		rates := tallies[sub.Topic].Rates()
-		sub.Topic = in.session.Namespace.Wrap(sub.Topic)
-		info.Rates[sub.Topic], info.Subscriptions = rates, append(info.Subscriptions, sub)
-	}
-	return info, nil
-}
-
-// properties has the names that the Java tools look for.
-func (s server) properties(ctx context.Context) map[string]string {
-	in := s.consumer
-	member, queues := &in.config.Member, &in.config.Pull
-	nameServers, _ := in.session.NameServers(ctx) // known, since we found a broker
-	properties := map[string]string{
-		"PROP_NAMESERVER_ADDR":          strings.Join(nameServers, ";"),
-		"PROP_CONSUMEORDERLY":           strconv.FormatBool(queues.Ordered()),
-		"PROP_CONSUME_TYPE":             member.ConsumeType(),
-		"PROP_CLIENT_VERSION":           "V5_3_3",
-		"PROP_CONSUMER_START_TIMESTAMP": strconv.FormatInt(in.began.UnixMilli(), 10),
-		"consumerGroup":                 in.session.Namespace.Wrap(member.Group),
-		"messageModel":                  member.Model(),
-		"consumeFromWhere":              member.From,
-		"pullBatchSize":                 strconv.Itoa(queues.PullBatch),
-		"pullThresholdForQueue":         strconv.Itoa(queues.QueueLimit),
-	}
-	if in.pool != nil {
-		_, limit := in.pool.Load()
-		properties["PROP_THREADPOOL_CORE_SIZE"] = strconv.Itoa(limit)
-	}
-	return properties
-}
-
-func queueInfo(q pull.Status) remote.QueueInfo {
-	millis := func(t time.Time) int64 { return max(t.UnixMilli(), 0) }
-	info := remote.QueueInfo{
-		CommitOffset: q.Offset, CachedCount: q.Buffered, CachedMiB: q.Bytes >> 20, Dropped: q.State == pull.HandingOver,
-		Locked: q.Locked, LastLock: millis(q.LastLock), LastPull: millis(q.LastPull), LastConsume: millis(q.LastConsume),
-	}
-	if q.Buffered > 0 {
-		info.CachedMinOffset, info.CachedMaxOffset = q.Offset, q.LastBuffered
-	}
-	return info
 }
 
 // consumeDirectly runs the handler on a message that an operator chose. No offset moves.

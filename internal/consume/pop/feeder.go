@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/dispatch"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 // feeder gives popped messages to a handler pool, and settles them by what their handlers return.
@@ -111,9 +112,14 @@ func (f *feeder) endCallLocked(c *call, b *dispatch.Batch, results []dispatch.Re
 	last.index, f.running[c.index] = c.index, last
 	f.running = f.running[:len(f.running)-1]
 	f.demand.finished(len(c.messages), b.Took, b.Ended)
+	s, failed := c.messages[0].stream, 0
 	for i, m := range c.messages {
+		if results[i].Err != nil {
+			s.lastFailure, failed = results[i].Err, failed+1
+		}
 		f.keeper.settleLocked(m, results[i])
 	}
+	s.work.Consumed(b.Ended, len(results)-failed, failed, b.Took)
 	if clear(c.messages); c.ctx.Err() == nil {
 		c.messages, f.spare = c.messages[:0], append(f.spare, c)
 	}
@@ -138,17 +144,17 @@ func (f *feeder) describeLocked(s *stream, status *Status) {
 	for _, c := range f.running {
 		if c.messages[0].stream == s {
 			status.Running += len(c.messages)
-			noteAges(status, c.messages)
+			noteAges(status, c.messages, true)
 		}
 	}
 	if s.source != nil {
-		noteAges(status, s.source.waiting)
+		noteAges(status, s.source.waiting, false)
 	}
 }
 
-func noteAges(status *Status, messages []*message) {
+func noteAges(status *Status, messages []*message, running bool) {
 	for _, m := range messages {
-		status.noteAge(time.UnixMilli(m.stored))
+		status.noteUnsettled(remote.Unsettled{Offset: m.lease.handle.Offset, ID: m.id, Stored: m.stored, Running: running})
 		status.noteAge(m.arrived) // for a broker whose clock is ahead of ours
 	}
 }

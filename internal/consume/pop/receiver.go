@@ -11,6 +11,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 const (
@@ -156,6 +157,7 @@ func (r *Receiver) serveLocked(call *receiveCall, messages []*message) {
 		r.streams.room.freeLocked(m)
 		m.stream.settled(nil)
 	}
+	messages[0].stream.work.Consumed(time.Now(), len(messages), 0, 0)
 	call.served.Notify()
 	r.forgetSoonLocked()
 }
@@ -189,7 +191,7 @@ func (r *Receiver) describeLocked(s *stream, status *Status) {
 	for _, m := range r.received {
 		if m.stream == s && now.Before(m.lease.ends) {
 			status.Running++
-			status.noteAge(m.original.StoreTime)
+			status.noteUnsettled(remote.Unsettled{Offset: m.original.QueueOffset, ID: m.original.ID, Stored: m.original.StoreTime.UnixMilli(), Running: true})
 		}
 	}
 	status.Unsettled, status.Full = status.Unsettled+status.Running, false

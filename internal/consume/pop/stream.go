@@ -9,6 +9,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
+	"github.com/rocketmqgo/rocketmq-go/internal/tally"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
@@ -56,11 +57,15 @@ type stream struct {
 	backlog               int64
 	backlogSince          time.Time // about when its oldest message was stored; zero if there is none
 	lastPop               time.Time
+
+	work        tally.Counter
+	lastFailure error // of a handler
 }
 
 func newStream(ss *Streams, q rocketmq.Queue) *stream {
 	s := &stream{streams: ss, broker: ss.brokers[q.Broker], queue: q, wireTopic: ss.env.Session.Namespace.Wrap(q.Topic), paused: ss.env.Pauses.Has(q)}
 	s.newMaster, s.markers = wakeup.New(), ss.env.Positions.PopMarkers(q.Topic, q.Broker)
+	s.work = tally.NewCounter()
 	s.master, _ = ss.env.Session.MasterAddr(q.Broker)
 	s.ctx, s.stop = context.WithCancel(ss.requestCtx)
 	s.settled = func(error) { s.unsettled-- }
@@ -177,6 +182,7 @@ func (s *stream) pop() (got int, backlog int64, err error) {
 	}
 	overdue := time.AfterFunc(claimPatience, func() { ss.update(func() { ss.room.releaseLocked(c) }) })
 	var reply popped
+	asked := time.Now()
 	if err = s.markers.Check(s.ctx); err == nil {
 		reply, err = s.broker.pop(ss.requestCtx, c)
 	}
@@ -188,6 +194,7 @@ func (s *stream) pop() (got int, backlog int64, err error) {
 		if err == nil {
 			s.err = nil
 			s.noteBacklogLocked(reply.backlog, messages)
+			s.work.Pulled(s.lastPop, len(messages), s.lastPop.Sub(asked))
 		}
 		ss.taker.addLocked(c, s.sortLocked(messages))
 		if len(messages) == ss.config.PopBatch {

@@ -10,6 +10,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/dispatch"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
+	"github.com/rocketmqgo/rocketmq-go/internal/tally"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -215,7 +216,17 @@ type Status struct {
 	Backlog                   int64 // at the broker, when it was last asked
 	Unsettled, Bytes, Running int
 	LastPop                   time.Time
+	Oldest                    remote.Unsettled // of the unsettled messages; it has no ID if there are none
+	Tally                     tally.Tally
+	LastFailure               error         // of a handler, if that is within Tally
 	OldestAge                 time.Duration // of the backlog and the unsettled messages
+}
+
+func (s *Status) noteUnsettled(u remote.Unsettled) {
+	s.noteAge(time.UnixMilli(u.Stored))
+	if s.Oldest.ID == "" || u.Stored < s.Oldest.Stored {
+		s.Oldest = u
+	}
 }
 
 // Status returns that of each stream, sorted.
@@ -227,6 +238,9 @@ func (ss *Streams) Status() []Status {
 		status := Status{
 			Queue: s.queue, Err: s.err, Opened: s.opened, Paused: s.paused, Stopped: s.stopped, Full: s.inLine > 0 && s.requested == 0,
 			Backlog: s.backlog, Unsettled: s.unsettled, Bytes: s.bytes, LastPop: s.lastPop,
+		}
+		if status.Tally = s.work.Tally(time.Now()); status.Tally.HasFailures() {
+			status.LastFailure = s.lastFailure
 		}
 		status.noteAge(s.backlogSince)
 		ss.taker.describeLocked(s, &status)

@@ -39,12 +39,13 @@ type decoder struct {
 
 // decoded is what a reply brought.
 type decoded struct {
-	entries  []entry
-	next     int64            // the offset to go on from
-	last     landmark         // the last message, even if it was left out
-	setAside map[string]int64 // by topic, the first of the set-aside retries that were passed over
-	trimmed  bool
-	size     int // of a message in memory: the mean, or that of the first if it did not fit
+	entries      []entry
+	next         int64            // the offset to go on from
+	last         landmark         // the last message, even if it was left out
+	setAside     map[string]int64 // by topic, the first of the set-aside retries that were passed over
+	trimmed      bool
+	afterSkipped int64 // the offset after the last message that the application skipped, or 0
+	size         int   // of a message in memory: the mean, or that of the first if it did not fit
 }
 
 func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, pulled *session.PullResponse) (decoded, error) {
@@ -90,6 +91,7 @@ func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, 
 		case sub == nil:
 			e.handler = dec.handlerForRetry(subs, d.Topic)
 		case dec.skip(d):
+			out.afterSkipped = e.offset + 1
 			continue
 		default:
 			e.handler = sub.Handler

@@ -273,6 +273,7 @@ func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, aske
 			return
 		}
 		s.addLocked(got.entries, now)
+		s.stats.unbrokenFrom = max(s.stats.unbrokenFrom, got.afterSkipped)
 		s.stats.pulled(now, len(got.entries), now.Sub(asked))
 		s.position.advance(pulled, got.last, next, now)
 		s.window.next, s.flow.minOffset, s.flow.maxOffset, s.fetchErr = next, pulled.MinOffset, pulled.MaxOffset, nil

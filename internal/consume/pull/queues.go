@@ -73,6 +73,7 @@ func (qs *Queues) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, 
 		}
 		if changed || peersChanged {
 			c.source.update(func() {
+				c.source.noteFilterLocked(before[q.Topic], subs[q.Topic])
 				c.source.flow.subscriptions, c.source.flow.peers = subs, peers
 				c.source.releaseHeldLocked()
 				if subs[q.Topic] != before[q.Topic] || changed && names.IsRetry(q.Topic) {

@@ -10,6 +10,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/dispatch"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/tally"
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
@@ -56,7 +57,7 @@ type lease struct {
 
 func newSource(handlerCtx context.Context, config *Config, q rocketmq.Queue, scheduler *dispatch.Scheduler, b *budget) *source {
 	s := &source{config: config, queue: q, handlerCtx: handlerCtx, progress: wakeup.New(), lastToStart: math.MaxInt64}
-	s.slot, s.flow.account, s.stats.since = scheduler.Add(s), b.open(), time.Now()
+	s.slot, s.flow.account, s.stats.work = scheduler.Add(s), b.open(), tally.NewCounter()
 	return s
 }
 
@@ -259,7 +260,7 @@ func (s *source) open(offset int64) {
 		if s.pendingSeek != nil {
 			offset, s.position.sought = *s.pendingSeek, true
 		}
-		s.window, s.fetchErr = newWindow(s.config.Order, offset), nil
+		s.window, s.fetchErr, s.stats.unbrokenFrom = newWindow(s.config.Order, offset), nil, offset
 	})
 }
 
@@ -271,6 +272,7 @@ func (s *source) seekLocked(offset int64) {
 		return
 	}
 	s.replaceWindowLocked(newWindow(s.config.Order, offset))
+	s.stats.unbrokenFrom = offset
 	s.position.forgetMessages()
 	s.position.sought, s.position.recommit = true, true
 	s.flow.evicted, s.flow.resumeAt, s.retryErr = nil, time.Time{}, nil

@@ -5,23 +5,25 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/tally"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 // State says what a queue is doing, or why it stands still.
-type State int
+type State string
 
-// The states, which consumer.QueueState puts into words.
+// The states, as applications and operators see them.
 const (
-	Starting State = iota
-	WaitingForLock
-	Consuming
-	CaughtUp
-	Paused
-	Retrying
-	BufferFull
-	Stuck
-	FetchFailing
-	HandingOver
+	Starting       State = "reading its offset"
+	WaitingForLock State = "waiting for its lock"
+	Consuming      State = remote.StateConsuming
+	CaughtUp       State = remote.StateCaughtUp
+	Paused         State = "paused"
+	Retrying       State = "retrying a failed message"
+	BufferFull     State = "buffer full"
+	Stuck          State = "stuck behind its oldest message"
+	FetchFailing   State = "cannot fetch"
+	HandingOver    State = "handing over"
 )
 
 // Status is one queue at one moment.
@@ -37,7 +39,8 @@ type Status struct {
 
 	Buffered, Bytes, Running int
 	Skipped                  int64
-	Tally                    Tally
+	Tally                    tally.Tally
+	LastFailure              error         // of a handler, if that is within Tally
 	OldestAge                time.Duration // of the first message that is not settled
 
 	Locked                          bool
@@ -52,12 +55,15 @@ func (s *source) status() Status {
 	defer s.mu.Unlock()
 	status := Status{
 		Queue: s.queue, RetriesOf: s.retries.setAsideOf, Offset: -1, Committed: s.position.committed, MaxOffset: s.flow.maxOffset,
-		Bytes: s.flow.bytes(), Skipped: s.stats.skipped, Tally: s.stats.tally(time.Now()),
+		Bytes: s.flow.bytes(), Skipped: s.stats.skipped, Tally: s.stats.work.Tally(time.Now()),
 		Locked: s.config.needsLock() && s.leaseHoldsLocked(), LastLock: s.lease.renewed, LastPull: s.stats.lastPull, LastConsume: s.stats.lastConsume,
 	}
 	if w := s.window; w != nil {
 		status.Offset, status.LastBuffered, status.Buffered, status.Running = w.commitOffset(), w.lastAdded, w.unsettled(), w.count[running]
 		status.OldestAge = s.oldestAgeLocked()
+	}
+	if status.Tally.HasFailures() {
+		status.LastFailure = s.retryErr
 	}
 	status.State, status.Err = s.stateLocked()
 	return status

@@ -115,7 +115,9 @@ func TestBrokerCanAskForStatusRunningInfoAndOneDelivery(t *testing.T) {
 		r.send(3, withTag("paid"))
 		var failing atomic.Bool
 		y := r.newTray()
-		c := r.startFiltered(r.ordered(consumer.OrderByQueue), consumer.Tags("paid"), func(_ context.Context, d *rocketmq.Delivery) error {
+		config := r.ordered(consumer.OrderByQueue)
+		config.AllowStackDump = true
+		c := r.startFiltered(config, consumer.Tags("paid"), func(_ context.Context, d *rocketmq.Delivery) error {
 			if y.add(d); failing.Load() {
 				return errHandler
 			}
