@@ -40,6 +40,10 @@ type Config struct {
 	// Cluster confines every call to the brokers with this brokerClusterName.
 	// Default: all that the name servers know.
 	Cluster string
+
+	// TraceTopic is where [Admin.Timelines] and [Admin.Track] read the message
+	// trace, besides RocketMQ's own topic for it. It need not exist.
+	TraceTopic string
 }
 
 // Admin is safe for concurrent use.
@@ -83,7 +87,7 @@ func New(config Config) (*Admin, error) {
 	a.topicAdmin = &topicAdmin{brokerClient: client}
 	a.groupAdmin = &groupAdmin{brokerClient: client, pops: pops, topics: a.topicAdmin}
 	a.resetAdmin = &resetAdmin{brokerClient: client, groups: a.groupAdmin}
-	a.messageAdmin = &messageAdmin{brokerClient: client, pops: pops, topics: a.topicAdmin}
+	a.messageAdmin = &messageAdmin{brokerClient: client, pops: pops, topics: a.topicAdmin, traceTopic: strings.TrimSpace(config.TraceTopic)}
 	a.deadLetterAdmin = &deadLetterAdmin{brokerClient: client, groups: a.groupAdmin, messages: a.messageAdmin, pops: pops}
 	a.drainAdmin = &drainAdmin{brokerClient: client}
 	a.settingsAdmin = &settingsAdmin{brokerClient: client}

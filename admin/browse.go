@@ -28,6 +28,8 @@ type messageAdmin struct {
 	*brokerClient
 	pops   *popReader
 	topics *topicAdmin
+
+	traceTopic string // empty for RocketMQ's own
 }
 
 // Browse yields the messages of a topic, oldest first, as far as its queues

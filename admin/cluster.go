@@ -15,7 +15,7 @@ type Broker struct {
 	Cluster    string  `json:"cluster"`
 	Name       string  `json:"name"`
 	ProduceTPS float64 `json:"produceTPS"`
-	ConsumeTPS float64 `json:"consumeTPS"` // reads from its slaves included
+	ConsumeTPS float64 `json:"consumeTPS"` // reads from its slaves included, and those of admin tools left out
 	Nodes      []Node  `json:"nodes"`      // the master first
 
 	// Drained says that it is closed to sends, as after [Admin.PlanDrain]. It is
@@ -118,7 +118,7 @@ func (a *clusterAdmin) describeNode(ctx context.Context, n node) (Node, error) {
 	if described.ProduceTPS, err = a.rate(ctx, n, counter{Name: "BROKER_PUT_NUMS", Key: n.cluster}); err != nil {
 		return Node{}, err
 	}
-	if described.ConsumeTPS, err = a.rate(ctx, n, counter{Name: "BROKER_GET_NUMS", Key: n.cluster}); err != nil {
+	if described.ConsumeTPS, err = a.consumeRate(ctx, n); err != nil {
 		return Node{}, err
 	}
 	return described, nil

@@ -90,6 +90,7 @@ func (a *brokerClient) addLastStored(ctx context.Context, n node, extents []Queu
 		if !e.LastStored.IsZero() || e.MaxOffset <= e.MinOffset {
 			return nil
 		}
+		a.noteRead(e.Queue.Topic)
 		reader := queueReader{session: a.session, node: n, extent: *e}
 		records, _, err := reader.pull(ctx, e.MaxOffset-1, e.MaxOffset, 1)
 		if len(records) > 0 {

@@ -38,7 +38,10 @@ type Group struct {
 	Queues     []Progress `json:"queues"` // its retry topics' too
 	Lag        int64      `json:"lag"`
 	ProduceTPS float64    `json:"produceTPS"` // into its Topics
-	ConsumeTPS float64    `json:"consumeTPS"` // from slaves too
+	ConsumeTPS float64    `json:"consumeTPS"` // pulled or popped, from slaves too
+
+	// Rates adds up those of the members that report any, and is nil if none does.
+	Rates *Rates `json:"rates,omitempty"`
 
 	// Leased counts the messages that a POP group has taken and not acked: those
 	// at work, and those that wait out a delay before their retry. Lag includes them.

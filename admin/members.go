@@ -24,6 +24,13 @@ type Member struct {
 	Queues        []rocketmq.Queue `json:"queues"`
 	Silence       string           `json:"silence,omitempty"`
 
+	// Rates is nil if the member did not answer or reports none, as pull consumers of other clients do.
+	Rates *Rates `json:"rates,omitempty"`
+
+	// Reports is sorted. Idle says why a member of ours has no queue.
+	Reports []QueueReport `json:"reports"`
+	Idle    string        `json:"idle,omitempty"`
+
 	through node // a broker that can reach it
 }
 
@@ -80,7 +87,7 @@ func (g *Group) addLive(n node, live remote.ConsumerConnections) {
 
 // askMembers has each member describe itself, since brokers keep only one
 // filter for a whole group. Silent members share one timeout.
-func (a *groupAdmin) askMembers(ctx context.Context, groups map[string]*Group) {
+func (a *brokerClient) askMembers(ctx context.Context, groups map[string]*Group) {
 	type question struct {
 		group  string
 		member *Member
@@ -98,9 +105,14 @@ func (a *groupAdmin) askMembers(ctx context.Context, groups map[string]*Group) {
 		a.askMember(ctx, q.group, q.member)
 		return nil
 	})
+	for _, g := range groups {
+		for _, m := range g.Members {
+			g.Rates = g.Rates.plus(m.Rates)
+		}
+	}
 }
 
-func (a *groupAdmin) askMember(ctx context.Context, group string, m *Member) {
+func (a *brokerClient) askMember(ctx context.Context, group string, m *Member) {
 	var info remote.RunningInfo
 	header := remote.RunningInfoHeader{Group: a.namespace.Wrap(group), ClientID: m.ClientID}
 	if err := a.ask(ctx, m.through, remote.GetRunningInfo, header, &info); err != nil {
@@ -118,6 +130,10 @@ func (a *groupAdmin) askMember(ctx context.Context, group string, m *Member) {
 		}
 	}
 	slices.SortFunc(m.Queues, rocketmq.Queue.Compare)
+	m.Rates, m.Reports = ratesOf(info.Rates), a.queueReports(&info)
+	if info.Report != nil {
+		m.Idle = remote.ReportText(info.Report.Idle)
+	}
 }
 
 // disagree allows for different topics among members that share each topic only with its subscribers.

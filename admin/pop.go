@@ -166,33 +166,3 @@ func (g *Group) replaceQueues(newer []Progress) {
 		g.Pop = g.Pop || p.Leased > 0
 	}
 }
-
-// markLeased sets Leased for the groups that have popped m and not acked it, as far as their leases can be read.
-func (a *popReader) markLeased(ctx context.Context, n node, m *Message, standings []Standing) error {
-	popped := false
-	for _, s := range standings {
-		if s.Passed && !popped {
-			signs, err := a.findPopSigns(ctx, n, s.Group, m.Topic)
-			if popped = signs.any(); err != nil {
-				return err
-			}
-		}
-	}
-	if !popped {
-		return nil
-	}
-	leases, err := a.beginLeases(ctx, n)
-	if err != nil {
-		return err
-	}
-	ledger, err := leases.read(ctx)
-	for lease, unacked := range ledger {
-		for i, s := range standings {
-			queue := revive.Queue{Group: a.namespace.Wrap(s.Group), Topic: a.namespace.Wrap(m.Queue.Topic), ID: m.Queue.ID}
-			if lease.Queue == queue && slices.Contains(unacked, m.QueueOffset) {
-				standings[i].Leased = true
-			}
-		}
-	}
-	return err
-}

@@ -124,6 +124,7 @@ func messagesIn(r remote.Record) []remote.Record {
 // once place has set its limits and its position. It notes in r any queue that
 // may hold messages of the span and cannot be read.
 func (a *brokerClient) openQueues(ctx context.Context, r *round, from nodes, layout *route.Route, span Span, place func(context.Context, *queueReader) error) (queues []*queueReader) {
+	a.noteRead(layout.Topic)
 	r.each(from, func(n node) error {
 		extents, err := a.topicExtents(ctx, n, layout)
 		if err != nil {

@@ -11,21 +11,28 @@ import (
 // counter names one of a node's statistics.
 type counter = remote.BrokerStatsHeader
 
+const groupGets = "GROUP_GET_NUMS"
+
 func (a *brokerClient) topicPuts(topic string) counter {
 	return counter{Name: "TOPIC_PUT_NUMS", Key: a.namespace.Wrap(topic)}
 }
 
 func (a *brokerClient) groupGets(topic, group string) counter {
-	return counter{Name: "GROUP_GET_NUMS", Key: a.namespace.Wrap(topic) + "@" + a.namespace.Wrap(group)}
+	return counter{Name: groupGets, Key: a.namespace.Wrap(topic) + "@" + a.namespace.Wrap(group)}
 }
 
 func (a *brokerClient) rate(ctx context.Context, n node, c counter) (float64, error) {
+	minute, err := a.lastMinute(ctx, n, c)
+	return minute.TPS, err
+}
+
+func (a *brokerClient) lastMinute(ctx context.Context, n node, c counter) (remote.StatsSpan, error) {
 	var stats remote.BrokerStats
 	err := a.ask(ctx, n, remote.ViewBrokerStats, c, &stats)
 	if errors.Is(err, answer.NoStatistics) {
-		return 0, nil
+		return remote.StatsSpan{}, nil
 	}
-	return stats.Minute.TPS, err
+	return stats.Minute, err
 }
 
 // rates adds each counter up over the nodes. Slaves must be among them: a

@@ -18,6 +18,7 @@ type brokerClient struct {
 	session   *session.Session
 	namespace names.Namespace
 	cluster   string
+	toolReads toolReads
 	*runningCalls
 }
 
@@ -110,5 +111,6 @@ func (a *brokerClient) progressOf(q remote.MessageQueue, p remote.QueueProgress)
 }
 
 func (a *brokerClient) offsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (int64, error) {
+	a.noteRead(q.Topic)
 	return a.session.OffsetAt(ctx, names.ToolsGroup, q, t)
 }

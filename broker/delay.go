@@ -177,7 +177,8 @@ func (ds *delayService) recall(_ *call, h *remote.RecallHeader) reply {
 		return r.Topic == h.Topic && r.Properties.Get(remote.PropUniqueID) == parts[4] && r.Properties.Get(remote.PropTimerOut) == fmt.Sprint(at-1)
 	})
 	// A real broker recalls by a timer message of its own, which those who read the timer topic must find.
-	properties := remote.Properties("").With(remote.PropTimerRecalls, h.Topic+"+"+parts[4]).With(remote.PropTimerOut, fmt.Sprint(at-1))
+	properties := remote.Properties("").With(remote.PropTimerRecalls, h.Topic+"+"+parts[4]).With(remote.PropTimerOut, fmt.Sprint(at-1)).
+		With(remote.PropUniqueID, parts[4]).With(remote.PropRealTopic, h.Topic)
 	b.append(&remote.Record{Topic: timerTopic, BornHost: b.addr, Body: []byte("0"), Properties: properties})
 	return &remote.Command{Fields: remote.FieldsOf(remote.RecallReply{MsgID: parts[4]}).With(remote.PropRegion, region)}
 }

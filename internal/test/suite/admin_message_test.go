@@ -115,7 +115,11 @@ func TestAdminBrowsesByTimeAndMovesNoOffset(t *testing.T) {
 		d.wantInOrder("newest before", browse(admin.Span{To: to, Newest: 4}), first[39:], second)
 		d.wantInOrder("future", browse(admin.Span{From: time.Now().Add(time.Hour)}))
 
-		for i, want := range map[int]admin.Standing{9: {Passed: true}, 10: {}, 15: {Ahead: 5}} {
+		for i, want := range map[int]admin.Standing{
+			9:  {Outcome: admin.OutcomeUnknown, Passed: true, Reason: "the group has passed it, and no retry is found, but no member is connected, so its filter is not known: it was handled, or else skipped"},
+			10: {Outcome: admin.OutcomeWaiting, Attempt: 1, Reason: "it is next in its queue, and no member is connected"},
+			15: {Outcome: admin.OutcomeWaiting, Attempt: 1, Ahead: 5, Reason: "it is number 6 in line in its queue, and no member is connected"},
+		} {
 			want.Group = d.group
 			if got, err := d.admin.Track(d.ctx, everything[i]); err != nil || !slices.Equal(got, []admin.Standing{want}) {
 				t.Errorf("message %d: %+v (%v), want %+v", i, got, err, want)

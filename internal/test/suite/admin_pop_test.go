@@ -105,7 +105,10 @@ func TestAdminCountsAPopGroupsLeasesAndRetries(t *testing.T) {
 		}
 		for i, m := range d.all(d.admin.Browse(d.ctx, d.topic, admin.Span{}))[:3] {
 			standings, err := d.admin.Track(d.ctx, m)
-			if want := (admin.Standing{Group: d.group, Passed: true, Leased: i == 2}); err != nil || !slices.Equal(standings, []admin.Standing{want}) {
+			if err != nil || len(standings) != 1 {
+				t.Fatalf("message %d: %+v, %v", i, standings, err)
+			}
+			if s := standings[0]; s.Group != d.group || !s.Passed || s.Ahead != 0 || s.Leased != (i == 2) || s.Leased != (s.Outcome == admin.OutcomeWaiting) {
 				t.Errorf("message %d: %+v, %v", i, standings, err)
 			}
 		}

@@ -61,7 +61,7 @@ func TestCommandDevKeepsItsClusterInADirectory(t *testing.T) {
 	dev.interrupt()
 
 	dev, sh = sh.dev("--dir", dir)
-	sh.shows(sh.run("message", "show", sent[0].OffsetID), sent[0].ID, "billing has passed it")
+	sh.shows(sh.run("message", "show", sent[0].OffsetID), sent[0].ID, "billing unknown: the group has passed it")
 	sh.run("send", "orders", "before-the-crash")
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		if saved, _ := os.ReadFile(snapshot); strings.Contains(string(saved), "before-the-crash") {

@@ -32,6 +32,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 		"namesrv-url":    "`URL` that lists the name servers",
 		"namespace":      "`prefix` of topics and groups",
 		"cluster":        "keep admin commands to the brokers of this `cluster`",
+		"trace-topic":    "`topic` of the message trace, if it is not RocketMQ's own",
 		"access-key":     "ACL `user`",
 		"secret-key":     "ACL `password`; other users can see a flag, so prefer the variable",
 		"security-token": "`token` of temporary keys",
@@ -103,5 +104,5 @@ func (a *app) admin() (*admin.Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return admin.New(admin.Config{ClientConfig: cc, Cluster: a.setting("cluster")})
+	return admin.New(admin.Config{ClientConfig: cc, Cluster: a.setting("cluster"), TraceTopic: a.setting("trace-topic")})
 }

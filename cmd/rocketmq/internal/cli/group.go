@@ -17,7 +17,7 @@ type groupCommands struct{ *app }
 func (a groupCommands) groupCommand() *cobra.Command {
 	return family("group", "List, show, create, update, delete and reset consumer groups",
 		a.adminCommand("list", "List the consumer groups with their lag", a.listGroups),
-		a.adminCommand("show GROUP", "Show a group's members, subscriptions and lag in each queue", a.showGroup),
+		a.adminCommand("show GROUP", "Show a group's members, subscriptions and lag in each queue, and why it is behind", a.showGroup),
 		a.adminCommand("create NAME", "Create a consumer group on every broker", a.createGroup),
 		updateGroupCommand(a.app),
 		a.destructive(a.adminCommand("delete GROUP", "Delete a group with its offsets, retries and dead letters", a.deleteGroup)),
@@ -31,7 +31,7 @@ func (a groupCommands) listGroups(ctx context.Context, client *admin.Admin, _ []
 }
 
 func groupTable(groups ...admin.Group) *table {
-	t := newTable("GROUP", "MEMBERS", "LAG", "PRODUCE/S", "CONSUME/S", "TOPICS", "NOTE")
+	t := newTable("GROUP", "MEMBERS", "LAG", "PRODUCE/S", "CONSUME/S", "HANDLED/S", "FAILED/S", "TOPICS", "NOTE")
 	for _, g := range groups {
 		var notes []string
 		if g.Broadcasting {
@@ -46,7 +46,8 @@ func groupTable(groups ...admin.Group) *table {
 		if g.Inconsistent {
 			notes = append(notes, "INCONSISTENT SUBSCRIPTIONS")
 		}
-		t.row(g.Name, len(g.Members), human.Lag(g, digits), human.Rate(g.ProduceTPS), human.Rate(g.ConsumeTPS), list(g.Topics), list(notes))
+		t.row(g.Name, len(g.Members), human.Lag(g, digits), human.Rate(g.ProduceTPS), human.Rate(g.ConsumeTPS),
+			human.Handled(g.Rates), human.Failed(g.Rates), list(g.Topics), list(notes))
 	}
 	return t
 }
@@ -57,16 +58,15 @@ func (a groupCommands) showGroup(ctx context.Context, client *admin.Admin, args 
 	g, err := await(a.app, "reading the group", func() (admin.Group, error) { return client.Group(ctx, args[0]) })
 	return show(a.app, g, err, func() {
 		tables := []*table{groupTable(g)}
-		if len(g.Members) > 0 {
-			members := newTable("MEMBER", "ADDRESS", "LANGUAGE", "QUEUES", "SUBSCRIPTIONS")
-			for _, m := range g.Members {
-				if m.Silence == "" {
-					members.row(m.ClientID, m.Addr, m.Language, human.Queues(g, m), list(m.Subscriptions))
-				} else {
-					members.row(m.ClientID, m.Addr, m.Language, "", "no answer: "+m.Silence)
-				}
+		if causes := human.Behind(g); len(causes) > 0 {
+			behind := newTable("WHAT HOLDS IT UP")
+			for _, cause := range causes {
+				behind.row(cause)
 			}
-			tables = append(tables, members)
+			tables = append(tables, behind)
+		}
+		if len(g.Members) > 0 {
+			tables = append(tables, memberTable(g))
 		}
 		if len(g.Queues) > 0 {
 			tables = append(tables, queueTable(g))
@@ -78,15 +78,28 @@ func (a groupCommands) showGroup(ctx context.Context, client *admin.Admin, args 
 	})
 }
 
-// queueTable ends in each queue's member or, as a POP group shares its queues, in its leases.
+func memberTable(g admin.Group) *table {
+	t := newTable("MEMBER", "ADDRESS", "LANGUAGE", "QUEUES", "SUBSCRIPTIONS", "HANDLED/S", "FAILED/S", "NOTE")
+	for _, m := range g.Members {
+		if m.Silence == "" {
+			t.row(m.ClientID, m.Addr, m.Language, human.Queues(g, m), list(m.Subscriptions), human.Handled(m.Rates), human.Failed(m.Rates), m.Idle)
+		} else {
+			t.row(m.ClientID, m.Addr, m.Language, "", "", "", "", "no answer: "+m.Silence)
+		}
+	}
+	return t
+}
+
+// queueTable names each queue's member or, as a POP group shares its queues, counts its leases.
 func queueTable(g admin.Group) *table {
 	heading, cell := "MEMBER", func(p admin.Progress) string { return p.Owner }
 	if g.Pop {
 		heading, cell = "LEASED", func(p admin.Progress) string { return human.Counted(g, p.Leased, digits) }
 	}
-	t := newTable("TOPIC", "BROKER", "QUEUE", "BROKER OFFSET", "GROUP OFFSET", "LAG", "LAST CONSUMED MESSAGE", heading)
+	t := newTable("TOPIC", "BROKER", "QUEUE", "BROKER OFFSET", "GROUP OFFSET", "LAG", "LAST CONSUMED MESSAGE", heading, "OLDEST UNSETTLED", "STATE")
 	for _, p := range g.Queues {
-		t.row(p.Queue.Topic, p.Queue.Broker, p.Queue.ID, p.BrokerOffset, p.ConsumerOffset, human.Counted(g, p.Lag, digits), human.Time(p.LastConsumed), cell(p))
+		t.row(p.Queue.Topic, p.Queue.Broker, p.Queue.ID, p.BrokerOffset, p.ConsumerOffset, human.Counted(g, p.Lag, digits), human.Time(p.LastConsumed),
+			cell(p), human.Oldest(g, p), human.QueueState(g, p))
 	}
 	return t
 }

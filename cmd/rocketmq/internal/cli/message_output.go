@@ -102,7 +102,7 @@ func printMessage(a *app, m *admin.Message, standings []admin.Standing) {
 		t.row("Property", name+"="+m.Properties[name])
 	}
 	for _, s := range standings {
-		t.row("Group", s.Group+" "+human.Standing(s))
+		t.row("Group", s.Group+" "+human.Standing(s)+due(s.Next))
 	}
 	t.row("Body", human.Count(len(m.Body), "byte"))
 	a.print(t)

@@ -2,22 +2,6 @@ package human
 
 import "github.com/rocketmqgo/rocketmq-go/admin"
 
-// Standing says where a group is, relative to a message.
-func Standing(s admin.Standing) string {
-	switch {
-	case s.Leased:
-		return "has taken it, and not acked it"
-	case s.Passed:
-		return "has passed it"
-	case s.Ahead < 0:
-		return "has no offset in this queue"
-	case s.Ahead == 0:
-		return "has it next"
-	default:
-		return "has " + Count(s.Ahead, "message") + " to go before it"
-	}
-}
-
 // Lag is a group's lag, as far as it is known. number writes a figure.
 func Lag(g admin.Group, number func(int64) string) string {
 	if g.Broadcasting {
