@@ -91,13 +91,14 @@ func (a *messageAdmin) BrowsePage(ctx context.Context, topic string, query PageQ
 	return page, r.err()
 }
 
-// DeadLetterPage is [Admin.BrowsePage] for a group's dead letters. Until the group has had one, the page is empty and has no cursors.
+// DeadLetterPage is [Admin.BrowsePage] for a group's dead letters, with their Resent.
+// Until the group has had one, the page is empty and has no cursors.
 func (a *deadLetterAdmin) DeadLetterPage(ctx context.Context, group string, query PageQuery) (Page, error) {
 	page, err := a.messages.BrowsePage(ctx, DeadLetterTopic(group), query)
 	if errors.Is(err, rocketmq.ErrTopicNotFound) && !errors.Is(err, ErrPartial) { // the first dead letter creates it
 		_, _, err = a.groups.findGroup(ctx, new(round), group)
 	}
-	return page, err
+	return page, cmp.Or(err, a.CheckResent(ctx, page.Messages...))
 }
 
 // start returns the cursor from which to read the page.

@@ -43,7 +43,10 @@ func queuesLedBy(r *route.Route, broker string) []rocketmq.Queue {
 
 // noteUnledQueues records the logical queues whose broker is not in the route. An ordinary topic's route just lacks such queues.
 func noteUnledQueues(r *round, layout *route.Route) {
-	unled := slices.DeleteFunc(slices.Clone(layout.Subscribe), func(q rocketmq.Queue) bool { return !route.IsLogical(layout.Physical(q)) })
+	unled := slices.DeleteFunc(slices.Clone(layout.Subscribe), func(q rocketmq.Queue) bool {
+		_, registered := layout.Broker(layout.Leader(q))
+		return registered
+	})
 	if len(unled) > 0 {
 		r.leaveOut(node{broker: "name server"}, fmt.Sprintf("no registered broker leads %d of the %d queues of %q", len(unled), len(layout.Subscribe), layout.Topic))
 	}

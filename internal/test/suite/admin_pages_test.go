@@ -176,6 +176,14 @@ func TestAdminPagesThroughDeadLetters(t *testing.T) {
 			got = append(got, storedBodies(page.Messages)...)
 		}
 		d.wantSame("the dead letters", got, want)
+
+		newest, err := d.admin.DeadLetterPage(d.ctx, d.group, admin.PageQuery{Size: 2})
+		d.must(err)
+		_, err = d.admin.Resend(d.ctx, newest.Messages[1])
+		d.must(err)
+		if newest, err = d.admin.DeadLetterPage(d.ctx, d.group, admin.PageQuery{Size: 2}); err != nil || !newest.Messages[0].Resent.IsZero() || newest.Messages[1].Resent.IsZero() {
+			t.Errorf("after the last was resent: %+v, %v", newest, err)
+		}
 	})
 }
 

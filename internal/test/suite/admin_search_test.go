@@ -156,6 +156,13 @@ func (d *desk) sendJavaBatch(batchID string) (bodies []string) {
 		properties := remote.Properties("").With(remote.PropUniqueID, id).With(remote.PropKeys, "all key-"+id).With(remote.PropTags, "tag-"+id)
 		entries, bodies = remote.AppendBatchEntry(entries, 0, []byte(id), []byte(properties)), append(bodies, id)
 	}
+	d.sendRawBatch(batchID, entries)
+	d.AwaitIndex()
+	return bodies
+}
+
+func (d *desk) sendRawBatch(batchID string, entries []byte) {
+	d.t.Helper()
 	response := d.Call("broker-a", remote.Command{Code: remote.SendBatchMessage, Body: entries, Header: remote.SendHeader{
 		ProducerGroup: "java", Topic: d.topic, DefaultTopic: "TBW102", BornTimestamp: time.Now().UnixMilli(), Batch: true,
 		Properties: remote.Properties("").With(remote.PropUniqueID, batchID).With(remote.PropWait, "true"),
@@ -163,8 +170,6 @@ func (d *desk) sendJavaBatch(batchID string) (bodies []string) {
 	if response.Code != remote.Success {
 		d.t.Fatalf("the batch: %d %s", response.Code, response.Remark)
 	}
-	d.AwaitIndex()
-	return bodies
 }
 
 func TestAdminShowsEachMessageOfAStoredBatch(t *testing.T) {
@@ -230,9 +235,7 @@ func TestAdminSaysThatItStoppedReadingBatches(t *testing.T) {
 		d.sendJavaBatch("AA")
 		filler := []byte(strings.Repeat(string(remote.AppendBatchEntry(nil, 0, []byte("x"), nil)), 32))
 		for range 2048 {
-			c.Call("broker-a", remote.Command{Code: remote.SendBatchMessage, Body: filler, Header: remote.SendHeader{
-				Topic: d.topic, Batch: true, Properties: remote.Properties("").With(remote.PropUniqueID, "FF"),
-			}})
+			d.sendRawBatch("FF", filler)
 		}
 		_, err := d.admin.FindByKey(d.ctx, d.topic, "all")
 		d.wantIncomplete("by key", err, "the search stopped after 65536 messages")
