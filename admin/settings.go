@@ -153,6 +153,8 @@ func (a *settingsAdmin) editSettings(ctx context.Context, n node, wanted map[str
 			e.warnf("A broker reads some settings only as it starts, such as thread pools, paths, ACL and messageDelayLevel. It shows the new value at once, and follows it after a restart.")
 		} else if permissionOf(changed)&remote.PermWrite == 0 {
 			e.warnf(keyedSendsWarning)
+		} else if permissionOf(changed)&remote.PermRead == 0 {
+			e.warnf("Consumers get no more messages from these brokers.")
 		}
 	}
 	e.write = func(ctx context.Context) error { return a.writeSettings(ctx, n, changed) }

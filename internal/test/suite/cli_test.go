@@ -1,8 +1,6 @@
 package suite_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"os/exec"
 	"regexp"
@@ -230,25 +228,15 @@ func TestCommandGivesUpOnASendAfterItsTimeout(t *testing.T) {
 
 func TestCommandInStartsErrorCreatesTheGroupOnASecuredCluster(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Secure: true, Sockets: true}, func(t *testing.T, c *testcluster.Cluster) {
-		d, cc, namespace := newDesk(t, c, 0), c.AdminConfig(), c.Name("ns")
-		keys, err := cc.Credentials.Credentials(d.ctx)
-		d.must(err)
-		key, err := x509.MarshalPKCS8PrivateKey(cc.TLS.Certificates[0].PrivateKey)
-		d.must(err)
-		pemFile := func(kind string, der []byte) string {
-			return tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-		}
-		sh := shell{t: t}.with(
-			"NAMESRV_ADDR="+cc.NamesrvAddr, "ROCKETMQ_ACCESS_KEY="+keys.AccessKey, "ROCKETMQ_SECRET_KEY="+keys.SecretKey+"\r\n",
-			"ROCKETMQ_TLS_CA="+tempFile(t, c.AuthorityPEM()), "ROCKETMQ_TLS_CERT="+pemFile("CERTIFICATE", cc.TLS.Certificates[0].Certificate[0]), "ROCKETMQ_TLS_KEY="+pemFile("PRIVATE KEY", key),
-		)
+		d, namespace := newDesk(t, c, 0), c.Name("ns")
+		sh := secureShell(t, d)
 		sh.run("topic", "create", "orders", "--namespace", namespace, "-q1")
 
 		config := d.config()
 		config.Namespace, config.Group = namespace, "billing"
 		y, member := d.newTray(), d.newPush(config)
 		d.must(member.Subscribe("orders", consumer.Tags(), y.handle))
-		err = d.tryStart(member)
+		err := d.tryStart(member)
 		if !errors.Is(err, rocketmq.ErrGroupNotFound) {
 			t.Fatalf("Start returned %v", err)
 		}
@@ -268,6 +256,8 @@ func TestCommandInStartsErrorCreatesTheGroupOnASecuredCluster(t *testing.T) {
 		_, denial := sh.exits(5, "group", "list", "--secret-key=a-wrong-secret")
 		_, distrust := sh.exits(1, "cluster", "--tls-ca=")
 		sh.shows(distrust, "certificate")
+		keys, err := c.AdminConfig().Credentials.Credentials(d.ctx)
+		d.must(err)
 		if said := denial + sh.run("--help"); strings.Contains(said, keys.SecretKey) || strings.Contains(said, "a-wrong-secret") {
 			t.Errorf("a secret is in:\n%s", said)
 		}

@@ -17,19 +17,12 @@ func TestConsumerStartsWhileOneBrokerIsClosedForReading(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
 		r := newRig(t, c, 1, c.Brokers()...)
 		y, config := r.newTray(), r.fromLast()
-		if c.IsReal() {
-			c.Configure("broker-b", "brokerPermission", "2")
-			c.Eventually("the route to show it", func() bool {
-				var route remote.TopicRoute
-				r.must(remote.Unmarshal(c.Call(c.Front("namesrv"), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: r.topic}}).Body, &route))
-				return slices.ContainsFunc(route.Queues, func(q remote.QueueData) bool { return q.Perm&remote.PermRead == 0 })
-			})
-		} else { // which has no such setting
-			r.Call("broker-b", remote.Command{Code: remote.CreateGroup, Body: remote.Marshal(remote.DefaultGroupConfig(r.group))})
-			r.intercept(&config.ClientConfig, remote.PullMessage, func(request remote.Command) (remote.Command, bool) {
-				return remote.Command{Code: remote.NoPermission, Remark: "the broker[127.0.0.1] pulling message is forbidden"}, request.Fields.Get("bname") == "broker-b"
-			})
-		}
+		c.Configure("broker-b", "brokerPermission", "2")
+		c.Eventually("the route to show it", func() bool {
+			var route remote.TopicRoute
+			r.must(remote.Unmarshal(c.Call(c.Front("namesrv"), remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: r.topic}}).Body, &route))
+			return slices.ContainsFunc(route.Queues, func(q remote.QueueData) bool { return q.Perm&remote.PermRead == 0 })
+		})
 		r.start(config, y.handle)
 		y.awaitExactly(r.sendTo(r.queue(0), 2))
 	})
