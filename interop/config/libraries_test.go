@@ -136,10 +136,10 @@ func (s settings) variables(prefix string, key func(string) string) map[string]s
 	return variables
 }
 
-var wordStart = regexp.MustCompile(`([a-z])([A-Z].)|([A-Z])([A-Z][a-z])`)
+var afterWord, afterAcronym = regexp.MustCompile(`([a-z])([A-Z].)`), regexp.MustCompile(`([A-Z0-9])([A-Z][a-z])`)
 
 func snakeCase(name string) string {
-	return strings.ToUpper(wordStart.ReplaceAllString(name, "$1${3}_$2$4"))
+	return strings.ToUpper(afterAcronym.ReplaceAllString(afterWord.ReplaceAllString(name, "${1}_$2"), "${1}_$2"))
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
