@@ -1,7 +1,7 @@
 // Package clientid writes and reads the ids by which brokers list this module's clients.
 //
-//	pod-7#N4XQ2LZ7KD@v2@rmqgo                     a name, a random part, and the version of this format
-//	pod-7#N4XQ2LZ7KD@v2+5f1c09aa3e+pop@rmqgo      a member that also says what it consumes, and how
+//	pod-7#n4fq2lb7kd@v2@rmqgo                     a name, a random serial number, and the version of this format
+//	pod-7#n4fq2lb7kd@v2+5f1c09aa3e+pop@rmqgo      a member that also says what it consumes, and how
 //
 // The list of ids is all that a broker tells every member about each of the others, whatever its
 // version and its ACL. So a member that lacks some of its group's topics says in its id which it has.
@@ -10,9 +10,11 @@ package clientid
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -23,13 +25,20 @@ const (
 	popLabel, orderedLabel = "pop", "ordered"
 )
 
-var format = regexp.MustCompile(`(?s)^(.*#[A-Z2-7]{10}` + version + `)((?:\+[a-z0-9]+)*)` + suffix + `$`)
+var format = regexp.MustCompile(`(?s)^(.*#([0-9a-v]{10})` + version + `)((?:\+[a-z0-9]+)*)` + suffix + `$`)
 
-// Random returns the part that tells clients with one name apart.
-func Random() string { return rand.Text()[:10] }
+// NewSerial returns the random number that tells clients with one name apart. It has ten digits in base 32.
+func NewSerial() int64 {
+	const least, beyond = 1 << 45, 1 << 50
+	var random [8]byte
+	rand.Read(random[:])
+	return least + int64(binary.BigEndian.Uint64(random[:])%(beyond-least))
+}
 
 // New returns a plain id, which says nothing about topics.
-func New(name, random string) string { return name + "#" + random + version + suffix }
+func New(name string, serial int64) string {
+	return name + "#" + strconv.FormatInt(serial, 32) + version + suffix
+}
 
 // IsOurs reports whether id belongs to a client of any release of this module, which keeps its hand-over rules.
 func IsOurs(id string) bool { return strings.HasSuffix(id, suffix) }
@@ -63,7 +72,8 @@ func digest(topic string) string {
 
 // ID is any client's id, taken apart.
 type ID struct {
-	Plain string // without the description; it lasts for the client's life
+	Plain  string // without the description; it lasts for the client's life
+	Serial int64
 
 	// ReadsDescriptions is false for other clients and for the first release, which share each topic among all members.
 	ReadsDescriptions bool
@@ -77,7 +87,8 @@ func Parse(id string) ID {
 	if match == nil {
 		return ID{Plain: id}
 	}
-	return ID{Plain: match[1] + suffix, ReadsDescriptions: true, labels: strings.Split(match[2], "+")[1:]}
+	serial, _ := strconv.ParseInt(match[2], 32, 64) // the format has checked it
+	return ID{Plain: match[1] + suffix, Serial: serial, ReadsDescriptions: true, labels: strings.Split(match[3], "+")[1:]}
 }
 
 // IsDescribed reports whether the id says what its member consumes.

@@ -17,11 +17,12 @@ func TestIDsOfOtherClientsMayConsumeAnything(t *testing.T) {
 
 func FuzzDescriptionIsReadBackWhateverTheName(f *testing.F) {
 	f.Add("pod-7", "orders", true, false)
-	f.Add("x#N4XQ2LZ7KD@v2+pop@rmqgo", "pop", false, true)
+	f.Add("x#n4fq2lb7kd@v2+pop@rmqgo", "pop", false, true)
 	f.Add("订单 +@#\xff", "%RETRY%billing", false, false)
 	f.Fuzz(func(t *testing.T, name, topic string, pops, ordered bool) {
-		plain := New(name, Random())
-		if got := Parse(plain); got.Plain != plain || !got.ReadsDescriptions || got.IsDescribed() {
+		serial := NewSerial()
+		plain := New(name, serial)
+		if got := Parse(plain); got.Plain != plain || got.Serial != serial || !got.ReadsDescriptions || got.IsDescribed() {
 			t.Fatalf("%q is read as %+v", plain, got)
 		}
 		described := Describe(plain, Description{Topics: []string{topic, "refunds"}, Pops: pops, Ordered: ordered})

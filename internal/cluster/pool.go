@@ -68,8 +68,8 @@ func identity(value any) any {
 // share is the clients that agree on a sharingKey.
 type share struct {
 	reserved []*Client
-	random   map[Channel]string // the part of their ids that no other process has
-	cluster  *Cluster           // nil while no client uses it
+	serials  map[Channel]int64 // the part of their ids that no other process has
+	cluster  *Cluster          // nil while no client uses it
 }
 
 // Reservation is a client's place in a pool.
@@ -96,7 +96,7 @@ func (p *Pool) Reserve(config Config, client *Client) *Reservation {
 	}
 	s := p.shares[r.key]
 	if s == nil {
-		s = &share{random: map[Channel]string{}}
+		s = &share{serials: map[Channel]int64{}}
 		p.shares[r.key] = s
 	}
 	for ; ; client.Channel++ {
@@ -111,14 +111,14 @@ func (p *Pool) Reserve(config Config, client *Client) *Reservation {
 
 // idOn never returns the name alone. Replicas often have the same one, and members with one id take the same queues.
 func (s *share) idOn(channel Channel, name string) string {
-	if s.random[channel] == "" {
-		s.random[channel] = clientid.Random()
+	if s.serials[channel] == 0 {
+		s.serials[channel] = clientid.NewSerial()
 	}
 	if name == "" {
 		host, _ := os.Hostname() // only a label
 		name = fmt.Sprintf("%s@%d", host, os.Getpid())
 	}
-	return clientid.New(name, s.random[channel])
+	return clientid.New(name, s.serials[channel])
 }
 
 // conflictsWith reports whether two clients need a connection each. A broker lists
@@ -157,7 +157,7 @@ func (r *Reservation) giveUp(c *Cluster) (last bool) {
 		delete(r.pool.shares, r.key)
 	}
 	if channel != mainChannel && !slices.ContainsFunc(s.reserved, func(other *Client) bool { return other.Channel == channel }) {
-		delete(s.random, channel)
+		delete(s.serials, channel)
 		c.Links.abort(func(l *Link) bool { return l.channel == channel }, rocketmq.ErrClosed)
 	}
 	if last = len(c.clients.all()) == 0; last && s.cluster == c {

@@ -100,6 +100,9 @@ func (c *Consumer) Start(ctx context.Context) error {
 		return err
 	}
 	err = in.member.Join(ctx, in.change(subs, func(s subscription.Set) { maps.Copy(s, subs) }))
+	if err == nil {
+		in.succession.begin(ctx, in.member.Status())
+	}
 
 	c.mu.Lock()
 	if c.phase == Closed {

@@ -20,21 +20,22 @@ import (
 
 // instance is the parts of a consumer that live as long as its session: from one Start to its failure, or to Shutdown.
 type instance struct {
-	config    Config
-	pool      *dispatch.Pool
-	shutdown  *shutdown
-	began     time.Time
-	session   *session.Session
-	readiness *session.Readiness
-	observers *dispatch.Observers
-	member    *group.Member
-	positions *offsets.Positions
-	queues    *pull.Queues
-	streams   *pop.Streams
-	receiver  *pop.Receiver // if there is no pool
-	afterPop  *offsets.AfterPop
-	setAside  *offsets.SetAside
-	running   sync.WaitGroup
+	config     Config
+	pool       *dispatch.Pool
+	shutdown   *shutdown
+	began      time.Time
+	session    *session.Session
+	readiness  *session.Readiness
+	observers  *dispatch.Observers
+	member     *group.Member
+	positions  *offsets.Positions
+	queues     *pull.Queues
+	streams    *pop.Streams
+	receiver   *pop.Receiver // if there is no pool
+	afterPop   *offsets.AfterPop
+	setAside   *offsets.SetAside
+	succession succession
+	running    sync.WaitGroup
 
 	// For a broadcasting member:
 	local  *offsets.Local
@@ -79,6 +80,7 @@ func newInstance(c *Consumer) (*instance, error) {
 	}
 	config.Member.Announced, config.Member.Ordered = in.positions.MarkAwaited, config.Pull.Ordered()
 	in.member = group.NewMember(s, config.Member, assignee{in.queues, in})
+	in.succession = newSuccession(s, config)
 	in.afterPop = offsets.NewAfterPop(s, config.Member.Group, in.member.Wake)
 	return in, nil
 }
@@ -174,7 +176,10 @@ func (in *instance) start() {
 }
 
 // leaveEarly lets the other members take the queues that are handed over, while the rest go on draining.
-func (in *instance) leaveEarly() { in.session.Leave(context.Background()) }
+func (in *instance) leaveEarly() {
+	in.succession.end(in.shutdown.requestCtx)
+	in.session.Leave(context.Background())
+}
 
 func (in *instance) close() {
 	in.positions.AwaitMarkers(in.shutdown.requestCtx)

@@ -78,6 +78,24 @@ func (b OnBrokers) readMarker(ctx context.Context, q rocketmq.Queue) (marker, er
 	return marker(max(stored, 0)), err
 }
 
+// lastMemberPlaces bounds what names leave behind, as each deploy may bring new ones. Two names in one place only forget each other.
+const lastMemberPlaces = 256
+
+func lastMemberKey(broker, name string) rocketmq.Queue {
+	return rocketmq.Queue{Broker: broker, ID: int(crc32.ChecksumIEEE([]byte(name)) % lastMemberPlaces)}
+}
+
+// LastMember returns the serial number of the member that last started under a name, or 0.
+func (b OnBrokers) LastMember(ctx context.Context, broker, name string) (int64, error) {
+	serial, err := b.readMarker(ctx, lastMemberKey(broker, name))
+	return int64(serial), err
+}
+
+// SetLastMember stores it.
+func (b OnBrokers) SetLastMember(ctx context.Context, broker, name string, serial int64) error {
+	return b.writeMarker(ctx, lastMemberKey(broker, name), marker(serial))
+}
+
 // readMarker finds none in the application's own store, which holds only offsets.
 func (l *Local) readMarker(_ context.Context, q rocketmq.Queue) (marker, error) { //nolint:unparam // as the markers interface has it
 	file, isFile := l.storage.(*offsetfile.File)

@@ -75,7 +75,7 @@ func (q *Queue) Send(ctx context.Context, m Message, onFailure func(error) bool)
 	pace := backoff.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}
 	failed := func(err error) (again bool) {
 		if !errors.Is(err, errNoRetryRoute) {
-			q.report(err)
+			q.report(m, err)
 		}
 		return onFailure(err) && pace.Wait(ctx)
 	}
@@ -107,7 +107,7 @@ func (q *Queue) Send(ctx context.Context, m Message, onFailure func(error) bool)
 	}
 
 	if !slices.Contains([]error{errUnchecked, errCutOff, errForwarded}, why.error) {
-		q.report(why)
+		q.report(m, why)
 	}
 	for {
 		var result Outcome
@@ -116,7 +116,7 @@ func (q *Queue) Send(ctx context.Context, m Message, onFailure func(error) bool)
 			return result
 		}
 		if errors.As(err, &why) {
-			q.report(why)
+			q.report(m, why)
 		} else if !failed(err) {
 			return Unsettled
 		}
@@ -130,8 +130,8 @@ func outcome(deadLetter bool) Outcome {
 	return SentForRetry
 }
 
-func (q *Queue) report(err error) {
-	q.broker.session.ReportFailure("sending failed messages back on "+q.broker.name, rocketmq.Queue{Topic: q.queue.Topic}, err)
+func (q *Queue) report(m Message, err error) {
+	q.broker.session.ReportFailure("sending failed messages back on "+q.broker.name, rocketmq.Queue{Topic: m.Delivery.Topic}, err)
 }
 
 func (q *Queue) inTurn(ctx context.Context, send func() error) error {

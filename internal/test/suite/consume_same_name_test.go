@@ -1,15 +1,20 @@
 package suite_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/test/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/producer"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
 func TestReplicasWithOneClientIDShareTheQueues(t *testing.T) {
@@ -58,5 +63,66 @@ func TestRequestersWithOneClientIDEachGetTheirReply(t *testing.T) {
 			}
 		}
 		asking.Wait()
+	})
+}
+
+func TestMemberThatRestartsAfterACrashTakesOverItsLocksUnlessOrdered(t *testing.T) {
+	for _, order := range []consumer.Order{consumer.Concurrent, consumer.OrderByQueue} {
+		t.Run(fmt.Sprint(order), func(t *testing.T) {
+			onRig(t, 1, func(t *testing.T, r *rig) {
+				config := named("billing-0", r.config())
+				config.Order = order
+				var crashed atomic.Bool
+				doomed := config
+				r.Tap(&doomed.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+					if crashed.Load() {
+						return remote.Command{}, net.ErrClosed
+					}
+					return next(request)
+				})
+				first := r.start(doomed, r.newTray().handle)
+				r.awaitShare(1, first)
+				crashed.Store(true)
+				_ = shutDownWithin(first, time.Millisecond)
+				r.Eventually("the broker to drop the member", func() bool {
+					return r.Call("broker-a", remote.Command{Code: remote.GetConsumerList, Header: remote.GroupHeader{Group: r.group}}).Code != remote.Success
+				})
+
+				second := r.start(config, r.newTray().handle)
+				if order != consumer.Concurrent {
+					r.Eventually("its lock to be refused", func() bool { return r.awaitState(second, consumer.QueueWaitingForLock).Err != nil })
+					return
+				}
+				r.awaitShare(1, second)
+				lock := remote.LockRequest{Group: "%RETRY%" + r.group, ClientID: first.Snapshot().ClientID, Queues: []remote.MessageQueue{remote.MessageQueue(r.queue(0))}}
+				var reply remote.LockReply
+				r.must(remote.Unmarshal(r.Call("broker-a", remote.Command{Code: remote.LockQueues, Body: remote.Marshal(lock)}).Body, &reply))
+				if len(reply.Granted) > 0 {
+					t.Error("the queue is still locked for the member that crashed")
+				}
+			})
+		})
+	}
+}
+
+func TestReplicaWaitsForOneWithItsClientIDThatHasLeftButStillWorks(t *testing.T) {
+	onRig(t, 1, func(_ *testing.T, r *rig) {
+		y, done := r.newTray(), make(latch)
+		handle := func(ctx context.Context, d *rocketmq.Delivery) error {
+			y.add(d)
+			return done.wait(ctx)
+		}
+		first, sent := r.start(named("billing", r.config()), handle), r.send(1)
+		y.await(1)
+		var stopping sync.WaitGroup
+		stopping.Go(func() { _ = shutDownWithin(first, time.Minute) })
+		r.Eventually("the member to leave", func() bool {
+			return r.Call("broker-a", remote.Command{Code: remote.GetConsumerList, Header: remote.GroupHeader{Group: r.group}}).Code != remote.Success
+		})
+		second := r.start(named("billing", r.config()), handle)
+		r.awaitState(second, consumer.QueueWaitingForLock)
+		done.open()
+		stopping.Wait()
+		y.awaitExactly(sent, r.send(1))
 	})
 }
