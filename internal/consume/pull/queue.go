@@ -58,7 +58,7 @@ func newQueueConsumer(config *Config, env *Env, assigned rocketmq.Queue, broker 
 		decoder: decoder{config: config, session: env.Session, source: s},
 	}
 	c.lock = &queueLock{locker: broker.locker, queue: assigned, source: s, granted: wakeup.New(), onLost: c.loseLock}
-	c.sendBacks = broker.sendBacks.NewQueue(q)
+	c.sendBacks = broker.sendBacks.NewQueue()
 	s.commitSoon, s.sendBack, s.position.committed, s.paused = c.committer.soon, c.sendBack, -1, c.isPaused()
 	return c
 }

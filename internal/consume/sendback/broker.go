@@ -29,8 +29,8 @@ func NewBroker(s *session.Session, group, name string) *Broker {
 }
 
 // NewQueue returns the sender for one of b's queues.
-func (b *Broker) NewQueue(q rocketmq.Queue) *Queue {
-	return &Queue{broker: b, queue: q, turns: make(chan struct{}, sendsAtOnce)}
+func (b *Broker) NewQueue() *Queue {
+	return &Queue{broker: b, turns: make(chan struct{}, sendsAtOnce)}
 }
 
 func (b *Broker) noRetryQueue() error {

@@ -53,7 +53,6 @@ const (
 // Queue sends back the failed messages of one queue. It is safe for concurrent use.
 type Queue struct {
 	broker *Broker
-	queue  rocketmq.Queue
 	turns  chan struct{}
 }
 

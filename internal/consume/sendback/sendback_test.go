@@ -38,7 +38,7 @@ func TestMessageArrivesAsItselfWhicheverWayItTakes(t *testing.T) {
 				if m.Delivery = c.Messages(testsession.Topic)[1]; test.prepare != nil {
 					test.prepare(c)
 				}
-				q := NewBroker(c.Session("a"), testsession.Group, m.Delivery.Queue.Broker).NewQueue(m.Delivery.Queue)
+				q := NewBroker(c.Session("a"), testsession.Group, m.Delivery.Queue.Broker).NewQueue()
 				if got := q.Send(t.Context(), m, func(err error) bool { t.Error(err); return false }); got != test.want {
 					t.Fatalf("the outcome is %d, want %d", got, test.want)
 				}

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/admin"
 	"github.com/rocketmqgo/rocketmq-go/broker"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/test/testcluster"
+	"github.com/rocketmqgo/rocketmq-go/producer"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -275,4 +277,40 @@ func TestEventsAboutARetryNameItsFirstTopic(t *testing.T) {
 	}
 	t.Run("pull", func(t *testing.T) { onRig(t, 1, test(consumer.ModePull)) })
 	t.Run("pop", func(t *testing.T) { onPopRig(t, 1, test(consumer.ModePop)) })
+}
+
+func TestAdminFindsNoFaultWithOneConsumerForEachTopic(t *testing.T) {
+	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
+		refunds := d.beside(1)
+		d.start(d.config(), d.newTray().handle)
+		refunds.awaitShare(1, refunds.start(refunds.config(), refunds.newTray().handle))
+		var g admin.Group
+		d.Eventually("both members to answer, and the group to have both topics", func() bool {
+			g = d.describeGroup()
+			return len(g.Members) == 2 && g.Members[0].Silence+g.Members[1].Silence == "" && len(g.Subscriptions) == 2
+		})
+		if g.Inconsistent {
+			t.Errorf("%+v", g)
+		}
+	})
+}
+
+func TestMembersWithOtherTopicsFindEachOtherInANamespace(t *testing.T) {
+	onRig(t, 0, func(t *testing.T, r *rig) {
+		config := r.config()
+		config.Namespace = "shop"
+		p := sendProducer(t, r.Cluster, producer.Config{ClientConfig: config.ClientConfig})
+		trays := map[*rig]*tray{}
+		for _, each := range []*rig{r, r.beside(0)} {
+			r.CreateTopic("shop%"+each.topic, 2, "broker-a")
+			trays[each] = each.newTray()
+			each.awaitShare(2, each.start(named(each.topic, config), trays[each].failingTwice))
+			_, err := p.Send(r.t.Context(), sendText(each.topic, "paid"))
+			r.must(err)
+		}
+		for _, y := range trays {
+			y.awaitAttempts(3, []string{"paid"})
+		}
+	})
 }
