@@ -98,7 +98,7 @@ func Changed(result sql.Result, err error) (int64, error) {
 
 // Select returns a value for each row of a query. Columns says where in it they go.
 func Select[T any](ctx context.Context, db Querier, columns func(*T) []any, query string, args ...any) ([]T, error) {
-	rows, err := db.QueryContext(ctx, query, args...)
+	rows, err := db.QueryContext(ctx, query, args...) //nolint:rowserrcheck // Collect does
 	if err != nil {
 		return nil, err
 	}
