@@ -24,6 +24,7 @@ type Plan struct {
 	Warnings []string   `json:"warnings"` // what to know before agreeing, in sentences
 
 	stages [][]step // a stage begins when the one before it has ended
+	inTurn bool     // a stage takes its nodes one at a time
 }
 
 // NodePlan is what a [Plan] does to one node. It has no Changes if the node is already as it should be.
@@ -152,14 +153,20 @@ func (a *planAdmin) Apply(ctx context.Context, plan *Plan) ([]Result, error) {
 			all = append(all, s.node)
 			_ = r.note(s.node, s.err)
 		}
-		r.each(all, func(n node) error {
-			s := stage[slices.Index(all, n)]
-			err := s.apply(ctx)
-			if err == nil && len(s.changes) == 0 {
-				r.remark(n, "nothing to change")
-			}
-			return err
-		})
+		atOnce := len(all)
+		if plan.inTurn {
+			atOnce = 1
+		}
+		for some := range slices.Chunk(all, max(atOnce, 1)) {
+			r.each(some, func(n node) error {
+				s := stage[slices.Index(all, n)]
+				err := s.apply(ctx)
+				if err == nil && len(s.changes) == 0 {
+					r.remark(n, "nothing to change")
+				}
+				return err
+			})
+		}
 		if slices.ContainsFunc(all.masters(), func(n node) bool { return r.results[n] != nil }) {
 			break
 		}

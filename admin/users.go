@@ -156,12 +156,12 @@ func (a *userAdmin) PlanCreateUser(ctx context.Context, spec UserSpec) (*Plan, e
 	if err != nil {
 		return nil, err
 	}
-	return newPlan(ctx, new(round), all, a.userEditor(wanted.Name, func(_ *edit, old acl.User) (acl.User, error) {
+	return a.newUserPlan(ctx, new(round), all, wanted.Name, func(_ *edit, old acl.User) (acl.User, error) {
 		if old.Name == "" {
 			return wanted, nil
 		}
 		return old, invalid.Unless(old.Password == wanted.Password && old.Admin == wanted.Admin, "Name", fmt.Sprintf("the user %q exists; update it instead", old.Name))
-	}))
+	})
 }
 
 // checkCredential never repeats the text, which may be a password.
@@ -204,7 +204,7 @@ func (a *userAdmin) PlanDeleteUser(ctx context.Context, name string) (*Plan, err
 	if err != nil {
 		return nil, err
 	}
-	return newPlan(ctx, &r, all, a.userEditor(name, func(*edit, acl.User) (acl.User, error) { return acl.User{}, nil }))
+	return a.newUserPlan(ctx, &r, all, name, func(*edit, acl.User) (acl.User, error) { return acl.User{}, nil })
 }
 
 // findUser returns all nodes, if any of them has the user.
@@ -230,12 +230,22 @@ func (a *userAdmin) planForUser(ctx context.Context, name string, change userCha
 	if err != nil {
 		return nil, err
 	}
-	return newPlan(ctx, &r, all, a.userEditor(name, func(e *edit, old acl.User) (acl.User, error) {
+	return a.newUserPlan(ctx, &r, all, name, func(e *edit, old acl.User) (acl.User, error) {
 		if old.Name == "" {
 			return old, noSuchUser(name)
 		}
 		return change(e, old)
-	}))
+	})
+}
+
+// newUserPlan makes a plan that changes one node at a time. RocketMQ 4 brokers that run from
+// one directory share their file of users, and two that write it at once corrupt it.
+func (a *userAdmin) newUserPlan(ctx context.Context, r *round, all nodes, name string, change userChange) (*Plan, error) {
+	plan, err := newPlan(ctx, r, all, a.userEditor(name, change))
+	if plan != nil {
+		plan.inTurn = true
+	}
+	return plan, err
 }
 
 func (a *userAdmin) userEditor(name string, change userChange) editor {
