@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/consume/sendback"
 	"github.com/rocketmqgo/rocketmq-go/internal/delaylevel"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -44,7 +45,7 @@ func (q *inquiry) isCopy(c, m *Message) bool {
 	if c.ID != m.ID || !sameTopic {
 		return false
 	}
-	if isRecall(c) || c.Properties[names.PropTruncated] != m.Properties[names.PropTruncated] {
+	if isRecall(c) || c.Properties[sendback.PropTruncated] != m.Properties[sendback.PropTruncated] {
 		return true
 	}
 	return c.Tag == m.Tag && slices.Equal(c.Keys, m.Keys) && bytes.Equal(c.Body, m.Body)

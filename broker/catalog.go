@@ -12,10 +12,10 @@ import (
 
 // Topics in which a broker parks messages.
 const (
-	scheduleTopic  = "SCHEDULE_TOPIC_XXXX"
+	scheduleTopic  = names.ScheduleTopic
 	timerTopic     = names.TimerTopic
-	halfTopic      = "RMQ_SYS_TRANS_HALF_TOPIC"
-	abandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+	halfTopic      = names.HalfTopic
+	abandonedTopic = names.AbandonedTopic
 )
 
 const (

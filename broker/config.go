@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/delaylevel"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
@@ -274,7 +275,7 @@ func (c Config) withDefaults() Config {
 	c.BrokerNotActiveTimeout = cmp.Or(c.BrokerNotActiveTimeout, 2*time.Minute)
 	c.ShutdownWaitTime = cmp.Or(c.ShutdownWaitTime, 100*time.Millisecond)
 	if c.MessageDelayLevel = slices.Clone(c.MessageDelayLevel); len(c.MessageDelayLevel) == 0 {
-		c.MessageDelayLevel, _ = parseDelayLevels(defaultDelayLevels)
+		c.MessageDelayLevel, _ = delaylevel.Parse(defaultDelayLevels)
 	}
 	return c
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/delaylevel"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -140,51 +141,14 @@ func number[T ~int | ~int64](field *T, unit T) setting {
 	}
 }
 
-var delayUnits = []struct {
-	suffix string
-	length time.Duration
-}{{"d", 24 * time.Hour}, {"h", time.Hour}, {"m", time.Minute}, {"s", time.Second}}
-
 func delayLevels(field *[]time.Duration) setting {
 	return setting{
 		parse: func(text string) (err error) {
-			*field, err = parseDelayLevels(text)
+			*field, err = delaylevel.Parse(text)
 			return err
 		},
-		format: func() string {
-			var levels []string
-			for _, delay := range *field {
-				level := delay.String()
-				for _, unit := range slices.Backward(delayUnits) {
-					if delay%unit.length == 0 {
-						level = fmt.Sprintf("%d%s", delay/unit.length, unit.suffix)
-					}
-				}
-				levels = append(levels, level)
-			}
-			return strings.Join(levels, " ")
-		},
+		format: func() string { return delaylevel.Format(*field) },
 	}
-}
-
-func parseDelayLevels(text string) ([]time.Duration, error) {
-	var delays []time.Duration
-	for _, level := range strings.Fields(strings.ToLower(text)) {
-		before := len(delays)
-		for _, unit := range delayUnits {
-			digits, found := strings.CutSuffix(level, unit.suffix)
-			if n, err := strconv.ParseInt(digits, 10, 64); found && err == nil && n >= 0 && n <= math.MaxInt64/int64(unit.length) {
-				delays = append(delays, time.Duration(n)*unit.length)
-			}
-		}
-		if len(delays) == before {
-			return nil, fmt.Errorf("%q is not a whole number followed by s, m, h or d", level)
-		}
-	}
-	if len(delays) == 0 {
-		return nil, errors.New("it is empty")
-	}
-	return delays, nil
 }
 
 func (cs *configService) set(key, value string) error {

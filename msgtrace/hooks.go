@@ -11,6 +11,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
+	"github.com/rocketmqgo/rocketmq-go/internal/tracerecord"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -32,9 +33,9 @@ const (
 )
 
 var transactionStates = map[rocketmq.SettleAction]string{
-	rocketmq.SettleCommit:   "COMMIT_MESSAGE",
-	rocketmq.SettleRollback: "ROLLBACK_MESSAGE",
-	rocketmq.SettleUnknown:  "UNKNOW",
+	rocketmq.SettleCommit:   tracerecord.Commit,
+	rocketmq.SettleRollback: tracerecord.Rollback,
+	rocketmq.SettleUnknown:  tracerecord.NoVerdict,
 }
 
 // Hooks returns what to add to the ClientConfig.Hooks of each client to trace.

@@ -7,12 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
-)
 
-// The format has no escapes for its two separators.
-const (
-	fieldEnd  = '\x01'
-	recordEnd = '\x02'
+	"github.com/rocketmqgo/rocketmq-go/internal/tracerecord"
 )
 
 // recordOverhead is about what a record takes in memory besides its text.
@@ -33,11 +29,11 @@ func newRecord(id, keys string, fields ...string) record {
 	text.Grow(size)
 	for i, field := range fields {
 		if i > 0 {
-			text.WriteByte(fieldEnd)
+			text.WriteByte(tracerecord.FieldEnd)
 		}
 		text.WriteString(clean(field))
 	}
-	text.WriteByte(recordEnd)
+	text.WriteByte(tracerecord.RecordEnd)
 
 	index := clean(id + " " + keys)
 	if len(index) > maxKeysSize { // then the last keys do not find the record
@@ -52,7 +48,7 @@ func (r record) keys() iter.Seq[string] { return strings.SplitSeq(r.index, " ") 
 // clean replaces separators, and bytes that are not UTF-8, with U+FFFD.
 func clean(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r == fieldEnd || r == recordEnd {
+		if r == tracerecord.FieldEnd || r == tracerecord.RecordEnd {
 			return utf8.RuneError
 		}
 		return r

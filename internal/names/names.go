@@ -72,8 +72,7 @@ func IsDeadLetter(topic string) bool { return strings.HasPrefix(topic, DeadLette
 // SendForbidden reports whether only brokers may write to topic.
 func SendForbidden(topic string) bool {
 	switch topic {
-	case "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
+	case ScheduleTopic, HalfTopic, "RMQ_SYS_TRANS_OP_HALF_TOPIC", AbandonedTopic, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT":
 		return true
 	}
 	return false

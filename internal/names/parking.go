@@ -6,6 +6,3 @@ const (
 	HalfTopic      = "RMQ_SYS_TRANS_HALF_TOPIC"   // those of open transactions
 	AbandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC" // those whose producers never gave a verdict
 )
-
-// PropTruncated names, in a dead letter, what a consumer of ours had to cut for a broker to take it.
-const PropTruncated = "TRUNCATED"

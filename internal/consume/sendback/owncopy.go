@@ -26,8 +26,8 @@ const (
 	// compressFrom keeps a body that arrived compressed within the broker's limit, and leaves ordinary ones alone.
 	compressFrom = 1 << 20
 
-	// propTruncated names, in a dead letter, what had to be cut for a broker to take it.
-	propTruncated = "TRUNCATED"
+	// PropTruncated names, in a dead letter, what had to be cut for a broker to take it.
+	PropTruncated = "TRUNCATED"
 )
 
 // DeadLetter makes one try at storing a copy of a popped message in the dead-letter queue.
@@ -184,8 +184,8 @@ func fit(properties remote.Properties) remote.Properties {
 }
 
 func markTruncated(properties remote.Properties, what string) remote.Properties {
-	if earlier := properties.Get(propTruncated); earlier != "" && earlier != what {
+	if earlier := properties.Get(PropTruncated); earlier != "" && earlier != what {
 		what = "properties body"
 	}
-	return properties.With(propTruncated, what)
+	return properties.With(PropTruncated, what)
 }

@@ -34,8 +34,8 @@ type settings struct {
 
 	*ProducerConfig
 	*ConsumerConfig
-	Group      string
-	CloudTrace bool
+	Group             string
+	Trace, CloudTrace bool
 }
 
 // client is a producer or consumer in the JVM.

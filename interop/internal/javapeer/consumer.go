@@ -21,7 +21,7 @@ type ConsumerConfig struct {
 
 	// The rest is for push consumers.
 	Orderly           bool
-	CloudTrace        bool // as for a producer
+	Trace, CloudTrace bool // as for a producer
 	Pop               bool // it consumes in the mode that the brokers have set for the group
 	MaxReconsumeTimes int  // 0 means Java's default
 	// Handle, if set, runs for each delivery. An error fails the delivery.
@@ -42,7 +42,7 @@ type PushConsumer struct {
 func NewPushConsumer(t testing.TB, cc rocketmq.ClientConfig, config ConsumerConfig) *PushConsumer {
 	t.Helper()
 	c := &PushConsumer{}
-	c.client = open(t, "push", cc, settings{ConsumerConfig: &config, Group: config.Group, CloudTrace: config.CloudTrace}, func(m Message) any {
+	c.client = open(t, "push", cc, settings{ConsumerConfig: &config, Group: config.Group, Trace: config.Trace, CloudTrace: config.CloudTrace}, func(m Message) any {
 		var outcome struct {
 			Failed bool
 			Reply  []byte

@@ -9,8 +9,8 @@ import (
 // ProducerConfig sets up a Java producer.
 type ProducerConfig struct {
 	Group string
-	// CloudTrace writes the message trace, on the CLOUD access channel.
-	CloudTrace bool
+	// Trace writes the message trace, and CloudTrace does so on the CLOUD access channel.
+	Trace, CloudTrace bool
 	// Compression is "ZLIB" (the default), "LZ4" or "ZSTD". Java compresses bodies of 4 KiB and more.
 	Compression string
 	// Check answers the broker's questions about undecided transactions. The default says Unknown.
@@ -43,7 +43,7 @@ type Producer struct{ *client }
 // NewProducer starts a producer that lives until the end of the test.
 func NewProducer(t testing.TB, cc rocketmq.ClientConfig, config ProducerConfig) *Producer {
 	t.Helper()
-	return &Producer{open(t, "producer", cc, settings{ProducerConfig: &config, Group: config.Group, CloudTrace: config.CloudTrace}, func(m Message) any {
+	return &Producer{open(t, "producer", cc, settings{ProducerConfig: &config, Group: config.Group, Trace: config.Trace, CloudTrace: config.CloudTrace}, func(m Message) any {
 		if config.Check == nil {
 			return Unknown
 		}

@@ -17,6 +17,7 @@ final class Settings {
     String accessKey;
     String secretKey;
     String group;
+    boolean trace;
     boolean cloudTrace;
 
     String compression;
@@ -42,8 +43,8 @@ final class Settings {
         client.setClientIP("127.0.0.1");
         client.setNamespace(namespace);
         client.setNamespaceV2(namespaceV2);
+        client.setEnableTrace(trace || cloudTrace);
         if (cloudTrace) {
-            client.setEnableTrace(true);
             client.setAccessChannel(AccessChannel.CLOUD);
         }
         client.setMqClientApiTimeout(20_000); // a cold JVM on a busy machine misses the default 3 s
