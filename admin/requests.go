@@ -109,8 +109,3 @@ func (a *brokerClient) progressOf(q remote.MessageQueue, p remote.QueueProgress)
 		Lag: max(p.BrokerOffset-p.ConsumerOffset, 0), LastConsumed: knownTime(p.LastTimestamp),
 	}
 }
-
-func (a *brokerClient) offsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (int64, error) {
-	a.noteRead(q.Topic)
-	return a.session.OffsetAt(ctx, names.ToolsGroup, q, t)
-}

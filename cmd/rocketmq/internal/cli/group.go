@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -118,40 +117,4 @@ func (a groupCommands) deleteGroup(ctx context.Context, client *admin.Admin, arg
 		return err
 	}
 	return a.showResults(await(a.app, "deleting", func() ([]admin.Result, error) { return client.DeleteGroup(ctx, args[0]) }))
-}
-
-func (a groupCommands) resetCommand() *cobra.Command {
-	var reset admin.Reset
-	c := a.adminCommand("reset GROUP TOPIC", "Move a group's offsets to a time, whether it runs or not", func(ctx context.Context, client *admin.Admin, args []string) error {
-		reset.Group, reset.Topic = args[0], args[1]
-		if !reset.DryRun && !a.yes {
-			preview := reset
-			preview.DryRun = true
-			moves, err := await(a.app, "finding the offsets", func() ([]admin.Move, error) { return client.ResetOffsets(ctx, preview) })
-			if !usable(err) {
-				return err
-			}
-			fmt.Fprint(a.log, moveTable(moves).text())
-			if err != nil {
-				a.notef("%s", human.Error(err))
-			}
-			if err := a.confirm(ctx, "Move the offsets of %q on %q?", reset.Group, reset.Topic); err != nil {
-				return err
-			}
-		}
-		moves, err := await(a.app, "resetting", func() ([]admin.Move, error) { return client.ResetOffsets(ctx, reset) })
-		return show(a.app, moves, err, func() { a.print(moveTable(moves)) })
-	})
-	c.Flags().Var(moment{&reset.To}, "to", "go on from the first message at or after this time: "+human.MomentForms)
-	c.Flags().BoolVar(&reset.DryRun, "dry-run", false, "show the moves and make none")
-	_ = c.MarkFlagRequired("to")
-	return c
-}
-
-func moveTable(moves []admin.Move) *table {
-	t := newTable("BROKER", "QUEUE", "FROM", "TO", "EFFECT")
-	for _, m := range moves {
-		t.row(m.Queue.Broker, m.Queue.ID, human.Offset(m.From), m.To, human.Effect(m))
-	}
-	return t
 }
