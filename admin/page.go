@@ -13,9 +13,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 )
 
+// MaxPageSize is the limit of [PageQuery.Size].
+const MaxPageSize = 1000
+
 const (
 	defaultPageSize = 50
-	maxPageSize     = 1000
 	maxPageBytes    = 64 << 20
 )
 
@@ -29,7 +31,7 @@ type PageQuery struct {
 	Cursor string
 
 	// Size is the most messages that the page has. It ends sooner once their bodies add up to 64 MiB.
-	// Default: 50. The limit is 1000.
+	// Default: 50.
 	Size int
 }
 
@@ -49,8 +51,8 @@ type Page struct {
 // are good too: the messages of a broker that failed come on a further page, once it answers.
 func (a *messageAdmin) BrowsePage(ctx context.Context, topic string, query PageQuery) (Page, error) {
 	defer a.running()()
-	if query.Size < 0 || query.Size > maxPageSize {
-		return Page{}, invalid.Fieldf("Size", "%d is not between 1 and %d", query.Size, maxPageSize)
+	if query.Size < 0 || query.Size > MaxPageSize {
+		return Page{}, invalid.Fieldf("Size", "%d is not between 1 and %d", query.Size, MaxPageSize)
 	}
 	size, wireTopic := cmp.Or(query.Size, defaultPageSize), a.namespace.Wrap(topic)
 	start, err := query.start(wireTopic)

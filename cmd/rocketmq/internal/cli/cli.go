@@ -29,8 +29,8 @@ const (
 
 const about = `Operate an Apache RocketMQ cluster, or run an embedded one.
 
-Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, 4 only some brokers
-answered, 5 access denied, 6 not confirmed, 130 interrupted.`
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, 4 only partly done
+or listed, 5 access denied, 6 not confirmed, 130 interrupted.`
 
 var (
 	errUnconfirmed = errors.New("nothing was changed")

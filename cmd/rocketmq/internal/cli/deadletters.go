@@ -16,7 +16,8 @@ import (
 
 func (a messageCommands) deadLetterCommand() *cobra.Command {
 	return family("dlq", "List and resend a group's dead letters",
-		a.browseCommand("list GROUP", "List the messages that a group gave up on, and which were resent", (*admin.Admin).DeadLetters, column{"RESENT", resentAt}),
+		a.browseCommand("list GROUP", "List the messages that a group gave up on, and which were resent",
+			messageSource{(*admin.Admin).DeadLetters, (*admin.Admin).DeadLetterPage}, column{"RESENT", resentAt}),
 		a.destructive(resendCommand(a.app)),
 	)
 }

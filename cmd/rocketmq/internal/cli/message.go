@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,7 +21,7 @@ func (a messageCommands) messageCommand() *cobra.Command {
 		a.searchCommand("show ID", "Show a message by either of its ids, and what each group has done with it", a.showMessage),
 		a.searchCommand("timeline KEY|ID", "Tell what happened to a message, from its send through each group's attempts", a.showTimelines),
 		a.searchCommand("find KEY", "List the messages that have a key", a.findMessages),
-		a.browseCommand("browse TOPIC", "List a topic's messages by time", (*admin.Admin).Browse),
+		a.browseCommand("browse TOPIC", "List a topic's messages by time", messageSource{(*admin.Admin).Browse, (*admin.Admin).BrowsePage}),
 	)
 }
 
@@ -89,50 +88,5 @@ func (a messageCommands) findMessages(ctx context.Context, client *admin.Admin, 
 	if len(found) > 0 && !a.json {
 		a.print(t)
 	}
-	if len(found) >= admin.MaxMatches {
-		a.notef("There may be older ones: a search takes %d from each topic on each broker.", admin.MaxMatches)
-	}
 	return err
-}
-
-type browseFunc = func(client *admin.Admin, ctx context.Context, name string, span admin.Span) iter.Seq2[*admin.Message, error]
-
-func (a messageCommands) browseCommand(use, short string, browse browseFunc, extra ...column) *cobra.Command {
-	var span admin.Span
-	var limit uint
-	c := a.adminCommand(use, short, func(ctx context.Context, client *admin.Admin, args []string) (err error) {
-		if span.From.IsZero() {
-			span.Newest = int(limit)
-		}
-		read, stop := a.progress("reading")
-		defer stop()
-		t, more := newMessageTable(extra...), false
-		for m, failure := range browse(client, ctx, args[0], span) {
-			if err = failure; err != nil || a.writeErr != nil {
-				break
-			}
-			if more = limit > 0 && read.Load() == int64(limit); more {
-				break
-			}
-			read.Add(1)
-			listMessage(a.app, t, m, extra...)
-		}
-		if stop(); !a.json && (err == nil || read.Load() > 0) {
-			a.print(t)
-		}
-		if more {
-			a.notef("There are more; raise --limit, or set it to 0 for all.")
-		} else if span.Newest > 0 && read.Load() == int64(span.Newest) {
-			a.notef("These are the newest, and there may be more; raise --limit, or set it to 0 for all.")
-		}
-		return err
-	})
-	spanFlags(c, &span)
-	c.Flags().UintVarP(&limit, "limit", "l", 20, "how many: the first after --from, or else the newest; 0 for all")
-	return c
-}
-
-func spanFlags(c *cobra.Command, span *admin.Span) {
-	c.Flags().Var(moment{&span.From}, "from", "stored at or after: "+human.MomentForms)
-	c.Flags().Var(moment{&span.To}, "to", "stored before")
 }
