@@ -31,8 +31,8 @@ type Group struct {
 	// Subscriptions is the brokers' table, which has one filter for each topic.
 	Subscriptions []Subscription `json:"subscriptions"`
 
-	// Inconsistent says that the members differ in their topics or filters.
-	// Then some messages are skipped or never read.
+	// Inconsistent says that the members differ in their filters for a topic or, beside
+	// other clients, in their topics. Then some messages are skipped or never read.
 	Inconsistent bool `json:"inconsistent"`
 
 	Queues     []Progress `json:"queues"` // its retry topics' too

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/internal/revive"
 )
 
@@ -53,6 +54,9 @@ const (
 // [Admin.Timelines] does. For a retry or a dead letter it tells only of that copy's group.
 func (a *messageAdmin) Track(ctx context.Context, m *Message) ([]Standing, error) {
 	defer a.running()()
+	if m == nil || m.ID == "" || m.OffsetMsgID == "" {
+		return nil, invalid.Field("Message", "it must be one that this package has found")
+	}
 	q, err := a.newInquiry(ctx)
 	if err != nil {
 		return nil, err
@@ -61,11 +65,7 @@ func (a *messageAdmin) Track(ctx context.Context, m *Message) ([]Standing, error
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(h.copies, func(c *storedCopy) bool { return c.Message == m })
-	if i < 0 {
-		return nil, required("OffsetMsgID", m.OffsetMsgID)
-	}
-	tracked, groups := h.copies[i], h.groups
+	tracked, groups := q.classify(ctx, m, m.Topic, h.groups), h.groups
 	if tracked.group != "" {
 		groups = []string{tracked.group}
 	}

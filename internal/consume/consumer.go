@@ -252,16 +252,8 @@ type Status struct {
 // Status makes no request.
 func (c *Consumer) Status() Status {
 	phase, in := c.state()
-	status := Status{Phase: phase}
 	if in == nil {
-		return status
+		return Status{Phase: phase}
 	}
-	status.Status, status.Queues = in.member.Status(), append(in.queues.Status(), in.queues.SetAsideStatus()...)
-	status.Streams = in.streams.Status()
-	for _, topic := range status.Wanted.Topics() {
-		if in.session.CachedRoute(topic) == nil {
-			status.MissingTopics = append(status.MissingTopics, topic)
-		}
-	}
-	return status
+	return in.status(phase)
 }

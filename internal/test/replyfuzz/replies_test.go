@@ -79,6 +79,7 @@ func administer(ctx context.Context, t testing.TB, cc rocketmq.ClientConfig) {
 	_, _ = a.ResetOffsets(ctx, admin.Reset{Group: group, Topic: topic, To: admin.Beginning})
 	_, _ = a.Groups(ctx)
 	_, _ = a.FindByKey(ctx, topic, "k")
+	_, _ = a.Timelines(ctx, topic, "k")
 	for m, err := range a.Browse(ctx, topic, admin.Span{Newest: 2}) {
 		if (m == nil) == (err == nil) {
 			t.Errorf("Browse gave %v, %v", m, err)

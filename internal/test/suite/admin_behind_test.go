@@ -168,11 +168,11 @@ func TestCommandTellsWhatHappenedAndWhyAGroupIsBehind(t *testing.T) {
 		const escaped = `card declined\x1b[2J\nforged`
 		id := jsonLines[admin.Timeline](sh, "message", "timeline", key, "-t", d.topic)[0].ID
 		timeline := sh.run("message", "timeline", id, "-t", d.topic)
-		sh.shows(timeline, "State stored in its topic", "- sent by ", d.group+" retrying attempt ", escaped+", due 20", filters+" filtered out")
+		sh.shows(timeline, "State stored in its topic", "- sent by ", d.group+" retrying 20", "next attempt; the last error in its queue: "+escaped, filters+" filtered out")
 		sh.shows(sh.run("message", "show", id, "-t", d.topic), d.group+" retrying: attempt ", filters+" filtered out: ")
 		group := sh.run("group", "show", d.group)
 		sh.shows(group, "HANDLED/S FAILED/S", "1 queue: retrying a failed message: "+escaped, "offset 0, id "+id, "caught up")
-		if t.Log("\n", timeline, group); strings.Contains(timeline+group, "\x1b") {
+		if strings.Contains(timeline+group, "\x1b") {
 			t.Error("a handler's error reached the terminal as it was")
 		}
 		sh.exits(3, "message", "timeline", "no-such-order", "-t", d.topic)

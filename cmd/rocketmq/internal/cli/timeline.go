@@ -40,9 +40,13 @@ func timelineTables(t admin.Timeline) []*table {
 	if len(t.Groups) == 0 {
 		return []*table{head, events}
 	}
-	groups := newTable("GROUP", "OUTCOME", "WHY")
+	groups := newTable("GROUP", "OUTCOME", "NEXT ATTEMPT", "WHY")
 	for _, s := range t.Groups {
-		groups.row(s.Group, s.Outcome, human.Evidence(s)+due(s.Next))
+		next := ""
+		if !s.Next.IsZero() {
+			next = human.Time(s.Next)
+		}
+		groups.row(s.Group, s.Outcome, next, human.Evidence(s))
 	}
 	return []*table{head, events, groups}
 }

@@ -86,13 +86,19 @@ const maxCauses = 5
 
 // Behind returns a sentence for each thing that holds a group up, or hides what does.
 func Behind(g admin.Group) (sentences []string) {
+	if g.Disabled() {
+		sentences = append(sentences, "Consuming is disabled in the group's settings.")
+	}
 	if len(g.Members) == 0 {
 		if g.Lag > 0 {
 			sentences = append(sentences, "No member is connected.")
 		}
 		return sentences
 	}
-	sentences = causes(g)
+	sentences = append(sentences, causes(g)...)
+	if n := heldWithoutResult(g); n > 0 {
+		sentences = append(sentences, "Members that have finished nothing in the last minute hold "+Count(n, "message")+".")
+	}
 	unread := 0
 	for _, p := range g.Queues {
 		if _, found := g.Report(p.Queue); !found && p.Lag > 0 {
@@ -108,6 +114,18 @@ func Behind(g admin.Group) (sentences []string) {
 		sentences = append(sentences, fmt.Sprintf("%s of the handlers' recent attempts failed.", Percent(r.FailedTPS/(r.FailedTPS+r.HandledTPS))))
 	}
 	return sentences
+}
+
+// heldWithoutResult is the sign of handlers that hang, and the only one that other clients' members give.
+func heldWithoutResult(g admin.Group) (messages int) {
+	for _, m := range g.Members {
+		for _, r := range m.Reports {
+			if m.Rates != nil && m.Rates.HandledTPS+m.Rates.FailedTPS == 0 && !r.Hindered() {
+				messages += r.Buffered
+			}
+		}
+	}
+	return messages
 }
 
 // causes counts the queues that members report as held up, by their state and error.
