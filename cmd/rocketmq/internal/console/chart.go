@@ -14,7 +14,7 @@ const chartSize = 1000
 type chart struct {
 	Lines       []string // as the points of an SVG polyline
 	Top, Middle string
-	From, To    string
+	From, To    time.Time
 }
 
 func lagChart(points []point) chart {
@@ -37,7 +37,7 @@ func newChart(points []point, series ...func(point) float64) chart {
 	}
 	top := roundUp(highest)
 	from, to := points[0].at, points[len(points)-1].at
-	c := chart{Top: number(top), Middle: number(top / 2), From: from.Format(time.TimeOnly), To: to.Format(time.TimeOnly)}
+	c := chart{Top: number(top), Middle: number(top / 2), From: from, To: to}
 	for _, value := range series {
 		var line strings.Builder
 		for _, p := range points {

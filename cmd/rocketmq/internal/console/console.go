@@ -1,5 +1,5 @@
-// Package console is the web console: pages rendered on the server, with no
-// script and no outside asset, served on loopback only.
+// Package console is the web console: pages rendered on the server, with no outside
+// asset, served on loopback only. No page that shows a cluster's data may run a script.
 package console
 
 import (
@@ -23,7 +23,7 @@ const (
 	pageTimeout = time.Minute
 	maxFormSize = 64 << 10
 
-	contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 //go:embed pages static
@@ -58,7 +58,7 @@ func (c *Console) Serve(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	server := &http.Server{Handler: guard(c.routes()), ReadTimeout: pageTimeout, BaseContext: func(net.Listener) context.Context { return ctx }}
-	tasks.Go(func() { c.keepSampling(ctx) })
+	tasks.Go(func() { c.history.keepSampling(ctx, c.admin, c.sample) })
 	tasks.Go(func() {
 		<-ctx.Done()
 		_ = server.Close()
@@ -70,21 +70,35 @@ func (c *Console) Serve(ctx context.Context) error {
 }
 
 func (c *Console) routes() http.Handler {
+	var (
+		topics   = topicPages{c.admin}
+		groups   = groupPages{c.admin, &c.history}
+		messages = messagePages{c.admin}
+		letters  = deadLetterPages{c.admin}
+
+		resetPage     = newPage("reset", resetTopicField, resetTimeField)
+		resendPage    = newPage("resend")
+		resendAllPage = newPage("resend-all", fromField, beforeField)
+	)
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
-	mux.Handle("GET /{$}", page("cluster", c.cluster))
-	mux.Handle("GET /topics", page("topics", c.topics))
-	mux.Handle("GET /topics/show", page("topic", c.topic))
-	mux.Handle("GET /groups", page("groups", c.groups))
-	mux.Handle("GET /groups/show", page("group", c.group))
-	mux.Handle("GET /groups/reset", page("reset", c.previewReset))
-	mux.Handle("GET /messages", page("messages", c.messages))
-	mux.Handle("GET /messages/show", page("message", c.message))
-	mux.Handle("GET /dead-letters", page("dead-letters", c.deadLetters))
-	mux.Handle("GET /dead-letters/resend", page("resend", c.previewResend))
-	mux.Handle("POST /groups/create", action(c.createGroup))
-	mux.Handle("POST /groups/reset", action(c.reset))
-	mux.Handle("POST /dead-letters/resend", action(c.resend))
+	mux.HandleFunc("GET /zone", askForZone)
+	mux.Handle("GET /{$}", newPage("cluster").show(c.cluster))
+	mux.Handle("GET /topics", newPage("topics", filterField).show(topics.list))
+	mux.Handle("GET /topics/show", newPage("topic").show(topics.one))
+	mux.Handle("GET /groups", newPage("groups", filterField, newGroupField).show(groups.list))
+	mux.Handle("GET /groups/show", newPage("group", resetTopicField, resetTimeField).show(groups.one))
+	mux.Handle("POST /groups/create", newPage("create-group", newGroupField).submit(groups.create))
+	mux.Handle("GET /groups/reset", resetPage.show(groups.previewReset))
+	mux.Handle("POST /groups/reset", resetPage.submit(groups.reset))
+	mux.Handle("GET /messages", newPage("messages", queryField, topicField, fromField, beforeField).show(messages.list))
+	mux.Handle("GET /messages/show", newPage("message").show(messages.one))
+	mux.Handle("GET /messages/timeline", newPage("timeline", keyField, topicField).show(messages.timelines))
+	mux.Handle("GET /dead-letters", newPage("dead-letters", filterField, fromField, beforeField).show(letters.list))
+	mux.Handle("GET /dead-letters/resend", resendPage.show(letters.previewResend))
+	mux.Handle("POST /dead-letters/resend", resendPage.submit(letters.resend))
+	mux.Handle("GET /dead-letters/resend-all", resendAllPage.show(letters.previewResendAll))
+	mux.Handle("POST /dead-letters/resend-all", resendAllPage.submit(letters.resendAll))
 	return mux
 }
 

@@ -29,12 +29,17 @@ func FuzzPages(f *testing.F) {
 		{"/topics/show", "name=orders"},
 		{"/groups/show", "name=billing&moved=2&created=" + markup},
 		{"/groups/reset", "group=billing&topic=orders&to=2d+ago"},
-		{"/messages", "topic=orders&from=first&to=2100-01-31 08:00&skip=1"},
+		{"/messages", "topic=orders&from=first&to=2100-01-31 08:00&cursor=AQ"},
 		{"/messages", "topic=orders&q=k&from=1700000000000"},
 		{"/messages", "q=" + markup},
 		{"/messages/show", "topic=orders&id=7F00000100002A9F0000000000000000"},
 		{"/dead-letters", "group=billing&resent=1&from=2026-01-31T08:00:00Z"},
 		{"/dead-letters/resend", "group=billing&id=letter"},
+		{"/dead-letters/resend-all", "group=billing&from=2h"},
+		{"/topics", "q=ORD&sort=messages&reverse=1&page=9"},
+		{"/groups", "q=" + markup + "&sort=lag"},
+		{"/messages", "q=k&end=9"},
+		{"/messages/timeline", "q=" + markup},
 	}
 	for i, seed := range seeds {
 		f.Add(uint8(i), seed.query)

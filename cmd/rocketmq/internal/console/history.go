@@ -27,16 +27,19 @@ type history struct {
 	groups map[string][]point
 }
 
-func (c *Console) keepSampling(ctx context.Context) {
+func (h *history) keepSampling(ctx context.Context, client *admin.Admin, every time.Duration) {
 	for {
+		began, pause := time.Now(), every
 		// A partial result would chart a silent broker as a drop in the lag.
-		if groups, err := c.admin.Groups(ctx); err == nil {
-			c.history.record(groups)
+		if groups, err := client.Groups(ctx); err == nil {
+			h.record(groups)
+			// With very many groups, the charts may keep the brokers busy for a tenth of the time at most.
+			pause = max(every, 9*time.Since(began))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(c.sample):
+		case <-time.After(pause):
 		}
 	}
 }

@@ -4,202 +4,169 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
-	"maps"
+	"fmt"
 	"slices"
-	"strconv"
+	"strings"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
 )
 
-const (
-	pageSize      = 50
-	previewLength = 80
-	topicsAtOnce  = 32
-)
+// namesShown is how many topics, and how many groups, a search lists by name.
+const namesShown = 10
+
+type messagePages struct{ admin *admin.Admin }
 
 // listing is one page of messages.
 type listing struct {
-	Rows   []messageRow
-	Newest bool   // they are the last of the span, newest first
-	Next   string // the query for the page that follows, if there is one
-}
-
-// Full reports whether there may be more than the page holds.
-func (l *listing) Full() bool { return len(l.Rows) == pageSize }
-
-type messageRow struct {
-	*admin.Message
-	Preview string
-}
-
-// list takes a page from messages that come oldest first.
-func list(messages iter.Seq2[*admin.Message, error], f form, path string) (*listing, error) {
-	l, skip := &listing{}, f.Count("skip")
-	for m, err := range messages {
-		switch {
-		case err != nil:
-			return l, err
-		case skip > 0:
-			skip--
-		case len(l.Rows) == pageSize:
-			next := maps.Clone(f.values)
-			next.Set("skip", strconv.Itoa(f.Count("skip")+pageSize))
-			l.Next = path + "?" + next.Encode()
-			return l, nil
-		default:
-			l.Rows = append(l.Rows, messageRow{m, human.Preview(m.Body, previewLength)})
-			m.Body = nil
-		}
-	}
-	return l, nil
+	Rows           []*admin.Message
+	NewestFirst    bool
+	Earlier, Later string // links, if there are messages on that side
 }
 
 // browse lists from the form's time on or, without one, the newest.
-func browse(f form, path string, messages func(admin.Span) iter.Seq2[*admin.Message, error]) (*listing, error) {
-	from, badFrom := f.moment("from")
-	to, badTo := f.moment("to")
-	if err := cmp.Or(badFrom, badTo); err != nil {
+func browse(f form, read func(admin.PageQuery) (admin.Page, error)) (*listing, error) {
+	span, err := f.span()
+	if err != nil {
 		return nil, err
 	}
-	span := admin.Span{From: from, To: to}
-	if from.IsZero() {
-		span.Newest = pageSize
+	page, err := read(admin.PageQuery{From: span.From, To: span.To, Cursor: f.Get("cursor"), Size: pageSize})
+	if !usable(err) {
+		return nil, err
 	}
-	l, err := list(messages(span), f, path)
-	if l.Newest = from.IsZero(); l.Newest {
+	l := &listing{Rows: page.Messages, NewestFirst: span.From.IsZero()}
+	if l.NewestFirst {
 		slices.Reverse(l.Rows)
+	}
+	if page.HasEarlier {
+		l.Earlier = f.turn(span, "cursor", page.Earlier)
+	}
+	if page.HasLater {
+		l.Later = f.turn(span, "cursor", page.Later)
 	}
 	return l, err
 }
 
-func (c *Console) messages(ctx context.Context, f form) (any, error) {
-	var data struct {
-		Topics  []string
-		Listing *listing
+// turn is a link to another page of the same messages.
+func (f form) turn(span admin.Span, name, place string) string {
+	return link("", "group", f.Get("group"), "topic", f.Get("topic"), "q", f.Get("q"), "from", f.pinned(span.From), "to", f.pinned(span.To), name, place)
+}
+
+// names is the topics or groups whose names match a search.
+type names struct {
+	Shown []string
+	Total int
+}
+
+func namesMatching(all []string, search string) names {
+	found := matching(all, search)
+	// A name that is the whole search comes first, since many others may contain it.
+	if i := slices.IndexFunc(found, func(name string) bool { return strings.EqualFold(name, search) }); i > 0 {
+		found = slices.Concat(found[i:i+1], found[:i], found[i+1:])
 	}
-	var err error
-	if data.Topics, err = c.admin.TopicNames(ctx); err != nil {
+	return names{found[:min(len(found), namesShown)], len(found)}
+}
+
+func (p messagePages) list(ctx context.Context, f form) (any, error) {
+	var data struct {
+		AllTopics      []string
+		Topics, Groups names
+		Listing        *listing
+	}
+	var err, groupsErr error
+	if data.AllTopics, err = p.admin.ApplicationTopicNames(ctx); !usable(err) {
 		return nil, err
 	}
-	if topic := f.Get("topic"); f.Get("q") != "" {
-		data.Listing, err = c.search(ctx, f)
+	search, topic := f.Get("q"), f.Get("topic")
+	if search != "" && topic == "" {
+		var groups []string
+		groups, groupsErr = p.admin.GroupNames(ctx)
+		data.Topics, data.Groups = namesMatching(data.AllTopics, search), namesMatching(groups, search)
+	}
+	if search != "" {
+		data.Listing, err = p.search(ctx, f)
 	} else if topic != "" {
-		data.Listing, err = browse(f, "/messages", func(span admin.Span) iter.Seq2[*admin.Message, error] { return c.admin.Browse(ctx, topic, span) })
+		data.Listing, err = browse(f, func(q admin.PageQuery) (admin.Page, error) { return p.admin.BrowsePage(ctx, topic, q) })
 	}
-	if !usable(err) {
-		data.Listing = nil
+	if data.Listing != nil {
+		err = worse(err, p.admin.CheckResent(ctx, data.Listing.Rows...))
 	}
-	return data, err
+	return data, worse(err, groupsErr)
 }
 
 // search takes the query for a key and for an id. It can be both: a trace has the ids of its messages as keys.
-func (c *Console) search(ctx context.Context, f form) (*listing, error) {
-	from, badFrom := f.moment("from")
-	to, badTo := f.moment("to")
-	if err := cmp.Or(badFrom, badTo); err != nil {
+func (p messagePages) search(ctx context.Context, f form) (*listing, error) {
+	span, err := f.span()
+	if err != nil {
 		return nil, err
 	}
-	found, err := c.admin.FindByKey(ctx, f.Get("topic"), f.Get("q"))
+	found, err := p.admin.FindByKey(ctx, f.Get("topic"), f.Get("q"))
 	if !usable(err) {
 		return nil, err
 	}
-	byID, idErr := c.admin.FindByID(ctx, f.Get("topic"), f.Get("q"))
+	byID, idErr := p.admin.FindByID(ctx, f.Get("topic"), f.Get("q"))
 	if err == nil && !errors.Is(idErr, admin.ErrMessageNotFound) {
 		err = idErr
 	}
-	found = append(found, byID...)
-	slices.SortFunc(found, func(x, y *admin.Message) int {
-		return cmp.Or(x.StoreTime.Compare(y.StoreTime), cmp.Compare(x.OffsetMsgID, y.OffsetMsgID))
+	found = slices.DeleteFunc(append(found, byID...), func(m *admin.Message) bool {
+		return m.StoreTime.Before(span.From) || !span.To.IsZero() && !m.StoreTime.Before(span.To)
 	})
-	found = slices.CompactFunc(found, func(x, y *admin.Message) bool { return x.OffsetMsgID == y.OffsetMsgID })
-	l, _ := list(func(yield func(*admin.Message, error) bool) {
-		for _, m := range found {
-			if !m.StoreTime.Before(from) && (to.IsZero() || m.StoreTime.Before(to)) && !yield(m, nil) {
-				return
-			}
-		}
-	}, f, "/messages")
+	slices.SortFunc(found, func(x, y *admin.Message) int { return cmp.Compare(place(x), place(y)) })
+	found = slices.CompactFunc(found, func(x, y *admin.Message) bool { return place(x) == place(y) })
+
+	at := func(name string) int {
+		i, _ := slices.BinarySearchFunc(found, f.Get(name), func(m *admin.Message, wanted string) int { return cmp.Compare(place(m), wanted) })
+		return i
+	}
+	start := at("start")
+	end := min(start+pageSize, len(found))
+	if f.Get("end") != "" {
+		end = at("end")
+		start = max(end-pageSize, 0)
+	}
+	l := &listing{Rows: found[start:end]}
+	if start > 0 && start < len(found) {
+		l.Earlier = f.turn(span, "end", place(found[start]))
+	}
+	if end < len(found) {
+		l.Later = f.turn(span, "start", place(found[end]))
+	}
 	return l, err
 }
 
-func (c *Console) message(ctx context.Context, f form) (any, error) {
-	copies, err := c.admin.FindByID(ctx, f.Get("topic"), f.Get("id"))
+// place is a text by which copies sort in the order of their arrival. No two have the same.
+func place(m *admin.Message) string {
+	return fmt.Sprintf("%013d-%s-%019d", m.StoreTime.UnixMilli(), m.OffsetMsgID, m.QueueOffset)
+}
+
+// findCopy returns the newest copy with the form's id. The messages of one batch may share an id, and then the form has the offset too.
+func findCopy(ctx context.Context, client *admin.Admin, topic string, f form) (*admin.Message, error) {
+	copies, err := client.FindByID(ctx, topic, f.Get("id"))
 	if len(copies) == 0 {
 		return nil, err
 	}
-	data := struct {
+	m := copies[len(copies)-1]
+	if i := slices.IndexFunc(copies, func(m *admin.Message) bool { return fmt.Sprint(m.QueueOffset) == f.Get("offset") }); i >= 0 {
+		m = copies[i]
+	}
+	return m, worse(err, client.CheckResent(ctx, m))
+}
+
+func (p messagePages) one(ctx context.Context, f form) (any, error) {
+	m, err := findCopy(ctx, p.admin, f.Get("topic"), f)
+	if m == nil {
+		return nil, err
+	}
+	standings, untracked := p.admin.Track(ctx, m)
+	return struct {
 		*admin.Message
 		Standings []admin.Standing
 		Untracked error
-	}{Message: copies[len(copies)-1]}
-	data.Standings, data.Untracked = c.admin.Track(ctx, data.Message)
-	return data, err
+	}{m, standings, untracked}, err
 }
 
-func (c *Console) deadLetters(ctx context.Context, f form) (any, error) {
-	var data struct {
-		Topics  []admin.Topic
-		Listing *listing
+func (p messagePages) timelines(ctx context.Context, f form) (any, error) {
+	if f.Get("q") == "" {
+		return nil, nil //nolint:nilnil // the page is then its form alone
 	}
-	var err error
-	if group := f.Get("group"); group == "" {
-		data.Topics, err = c.deadLetterTopics(ctx)
-	} else {
-		data.Listing, err = browse(f, "/dead-letters", func(span admin.Span) iter.Seq2[*admin.Message, error] { return c.admin.DeadLetters(ctx, group, span) })
-	}
-	return result(data, err)
-}
-
-func (c *Console) deadLetterTopics(ctx context.Context) ([]admin.Topic, error) {
-	names, err := c.admin.TopicNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { _, dead := admin.DeadLetterGroup(name); return !dead })
-	topics := make([]admin.Topic, len(names))
-	var reading errgroup.Group
-	reading.SetLimit(topicsAtOnce)
-	for i, name := range names {
-		reading.Go(func() (err error) {
-			if topics[i], err = c.admin.Topic(ctx, name); errors.Is(err, rocketmq.ErrTopicNotFound) {
-				return nil
-			}
-			return err
-		})
-	}
-	err = reading.Wait()
-	topics = slices.DeleteFunc(topics, func(t admin.Topic) bool { return t.Messages == 0 })
-	if failure, failed := errors.AsType[*admin.NodesError](err); failed && len(topics) > 0 {
-		failure.Partial = true // one topic's only broker is silent, and others have answered
-	}
-	return topics, err
-}
-
-func (c *Console) deadLetter(ctx context.Context, f form) (*admin.Message, error) {
-	copies, err := c.admin.FindByID(ctx, admin.DeadLetterTopic(f.Get("group")), f.Get("id"))
-	if len(copies) == 0 {
-		return nil, err
-	}
-	return copies[len(copies)-1], nil
-}
-
-func (c *Console) previewResend(ctx context.Context, f form) (any, error) {
-	letter, err := c.deadLetter(ctx, f)
-	if err != nil {
-		return nil, err
-	}
-	return messageRow{letter, human.Preview(letter.Body, previewLength)}, nil
-}
-
-func (c *Console) resend(ctx context.Context, f form) (string, error) {
-	letter, err := c.deadLetter(ctx, f)
-	if err == nil {
-		_, err = c.admin.Resend(ctx, letter)
-	}
-	return link("/dead-letters", "group", f.Get("group"), "resent", "1"), err
+	return result(p.admin.Timelines(ctx, f.Get("topic"), f.Get("q")))
 }

@@ -7,7 +7,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,105 +16,112 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
 )
 
-var functions = template.FuncMap{
-	"time": human.Time, "preciseTime": human.PreciseTime, "rate": human.Rate, "percent": human.Percent,
-	"line": human.Line, "reason": human.Error, "standing": human.Standing, "offset": human.Offset, "effect": human.Effect, "access": human.Access,
-	"number": number, "queues": human.Queues,
-	"lag":     func(g admin.Group) string { return human.Lag(g, number) },
-	"counted": func(g admin.Group, n int64) string { return human.Counted(g, n, number) },
-	"text":    func(body []byte) string { return human.Text(string(body)) },
-	"deadLetterGroup": func(topic string) string {
-		group, _ := admin.DeadLetterGroup(topic)
-		return group
-	},
+// page is a template and the fields of its forms. The template's "form" is drawn
+// whatever happens, so that an error keeps what was typed; its "content" needs data.
+type page struct {
+	template *template.Template
+	fields   []field
 }
 
-// number groups digits in threes.
-func number(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
+func newPage(name string, fields ...field) page {
+	t := template.New("layout.html").Funcs(functions).Funcs(timeFunctions(time.Local))
+	return page{template.Must(t.ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html")), fields}
 }
 
-// form is a request's fields.
-type form struct{ values url.Values }
-
-// Get trims the value.
-func (f form) Get(name string) string { return strings.TrimSpace(f.values.Get(name)) }
-
-// Count is 0 unless the value is a count.
-func (f form) Count(name string) int {
-	n, _ := strconv.Atoi(f.Get(name))
-	return max(n, 0)
-}
-
-func (f form) moment(name string) (time.Time, error) {
-	t, err := human.ParseMoment(f.Get(name), time.Now())
-	if err != nil {
-		return t, &rocketmq.InvalidError{Field: "time", Reason: err.Error()}
-	}
-	return t, nil
-}
-
-// view is what a template gets. Data may be there beside Err, as a partial result is.
-type view struct {
-	Section string
-	Form    form
-	Data    any
-	Err     error
-}
-
-func parsePage(name string) *template.Template {
-	return template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
-}
-
-// page shows what load returns. If that is nil, it shows only the error.
-func page(name string, load func(context.Context, form) (any, error)) http.Handler {
-	t := parsePage(name)
+// show draws what load returns. There may be data beside an error, as with a partial result.
+func (p page) show(load func(context.Context, form) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f := form{r.URL.Query()}
-		data, err := load(r.Context(), f)
-		render(w, r, t, view{Form: f, Data: data, Err: err})
+		v := p.view(r, r.URL.Query())
+		v.Data, v.Err = load(r.Context(), v.Form)
+		p.render(w, v)
 	})
 }
 
-// action makes a change and sends the browser on, so that a reload does not repeat it.
-func action(change func(context.Context, form) (next string, err error)) http.Handler {
-	failed := parsePage("failed")
+// submit makes a change and sends the browser on, so that a reload does not repeat it.
+func (p page) submit(change func(context.Context, form) (next string, err error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := r.ParseForm(); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else if next, err := change(r.Context(), form{r.PostForm}); err != nil {
-			render(w, r, failed, view{Err: err})
-		} else {
-			http.Redirect(w, r, next, http.StatusSeeOther)
+			return
 		}
+		// At a second click the browser drops its first request, which must not stop a change halfway.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), pageTimeout)
+		defer cancel()
+		v := p.view(r, r.PostForm)
+		var next string
+		if next, v.Err = change(ctx, v.Form); v.Err != nil {
+			p.render(w, v)
+			return
+		}
+		http.Redirect(w, r, next, http.StatusSeeOther)
 	})
 }
 
-func render(w http.ResponseWriter, r *http.Request, t *template.Template, v view) {
-	v.Section, _, _ = strings.Cut(r.URL.Path[1:], "/")
+func (p page) view(r *http.Request, values url.Values) view {
+	zone, told := zoneOf(r)
+	section, _, _ := strings.Cut(r.URL.Path[1:], "/")
+	return view{Section: section, KnowsZone: told, Form: form{values, time.Now().In(zone)}, fields: p.fields}
+}
+
+func (p page) render(w http.ResponseWriter, v view) {
 	var html bytes.Buffer
-	if err := t.Execute(&html, v); err != nil {
+	if err := template.Must(p.template.Clone()).Funcs(timeFunctions(v.Form.now.Location())).Execute(&html, v); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status(v))
+	w.WriteHeader(v.status())
 	_, _ = html.WriteTo(w) // the browser has gone
 }
 
-func status(v view) int {
+// view is what a template gets.
+type view struct {
+	Section   string
+	KnowsZone bool
+	Form      form
+	Data      any
+	Err       error
+
+	fields []field
+}
+
+// input is a field as it is drawn.
+type input struct {
+	field
+	Value   string
+	Invalid bool
+}
+
+// Input returns the page's field of that name.
+func (v view) Input(name string) input {
+	f := v.fields[slices.IndexFunc(v.fields, func(f field) bool { return f.Name == name })]
+	invalid, ok := errors.AsType[*rocketmq.InvalidError](v.Err)
+	return input{f, v.Form.values.Get(name), ok && invalid.Field == f.adminName}
+}
+
+// Problem is the error, under the label of the field that it is about.
+func (v view) Problem() string {
+	if invalid, ok := errors.AsType[*rocketmq.InvalidError](v.Err); ok {
+		for _, f := range v.fields {
+			if f.adminName == invalid.Field {
+				return f.Label + ": " + human.Line(invalid.Reason)
+			}
+		}
+	}
+	return human.Error(v.Err)
+}
+
+func (v view) status() int {
 	is := func(target error) bool { return errors.Is(v.Err, target) }
 	switch {
-	case v.Data != nil && usable(v.Err):
+	case v.Err == nil || v.Data != nil && usable(v.Err):
 		return http.StatusOK
 	case is(rocketmq.ErrInvalid):
 		return http.StatusBadRequest
 	case is(rocketmq.ErrTopicNotFound) || is(rocketmq.ErrGroupNotFound) || is(admin.ErrMessageNotFound):
 		return http.StatusNotFound
+	case is(admin.ErrPlanOutdated):
+		return http.StatusConflict
 	default:
 		return http.StatusBadGateway
 	}
@@ -130,11 +137,10 @@ func result(data any, err error) (any, error) {
 	return data, err
 }
 
-// link takes names and values in turn.
-func link(path string, pairs ...string) string {
-	query := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		query.Set(pairs[i], pairs[i+1])
+// worse returns the one of two calls' errors that a page has to show.
+func worse(first, second error) error {
+	if first == nil || usable(first) && !usable(second) {
+		return second
 	}
-	return path + "?" + query.Encode()
+	return first
 }
