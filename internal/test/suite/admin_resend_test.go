@@ -79,6 +79,7 @@ func (d *desk) doubleClick(resend func(a *admin.Admin) (int, error)) int {
 }
 
 func TestResendDeliversOnceUnlessAskedAgain(t *testing.T) {
+	t.Parallel()
 	for name, mode := range map[string]consumer.RequestMode{"pull": consumer.ModePull, "pop": consumer.ModePop} {
 		t.Run(name, func(t *testing.T) {
 			atDesk(t, 1, func(t *testing.T, d *desk) {

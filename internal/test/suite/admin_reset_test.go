@@ -33,6 +33,7 @@ func (d *desk) wantMoved(plan admin.ResetPlan, queues int) {
 }
 
 func TestResetSkipsNothingThatArrivedAfterItsPreview(t *testing.T) {
+	t.Parallel()
 	for name, backlog := range map[string]int{"no change": 0, "a skip": 3} {
 		t.Run(name, func(t *testing.T) {
 			atDesk(t, 1, func(t *testing.T, d *desk) {
