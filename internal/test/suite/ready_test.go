@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/broker"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/test/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/producer"
@@ -111,8 +112,8 @@ func TestReadyFollowsTheCluster(t *testing.T) {
 }
 
 func TestReadyWithOnlyASlave(t *testing.T) {
-	testcluster.Run(t, testcluster.Spec{Replicated: true}, func(t *testing.T, c *testcluster.Cluster) {
-		c.Embedded() // a real pair takes long to start
+	onlyEmbedded := func(*broker.Config) {} // a real pair takes long to start
+	testcluster.Run(t, testcluster.Spec{Replicated: true, Embedded: onlyEmbedded}, func(t *testing.T, c *testcluster.Cluster) {
 		r := newRig(t, c, 1)
 		r.send(1)
 		pulling, needMaster := r.readyConsumers(), readyChecks{"a producer": readyFor(r.producer)}
