@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/broker/brokertest"
 )
 
 func TestKeysAndTLSFilesFromAConfigFile(t *testing.T) {
@@ -23,4 +24,15 @@ func TestKeysAndTLSFilesFromAConfigFile(t *testing.T) {
 		a.deadLetter("%DLQ%" + a.group)
 		a.must(a.failure(nil))
 	})
+}
+
+func TestCommandNamesTheFlagOfABadTLSFile(t *testing.T) {
+	t.Parallel()
+	sh, notPEM := shell{t: t}.with("NAMESRV_ADDR="+brokertest.Start(t).NamesrvAddr()), tempFile(t, "text")
+	for _, flag := range []string{"--tls-ca", "--tls-cert", "--tls-key"} {
+		for _, args := range [][]string{{"cluster"}, {"send", "orders", "paid"}, {"consume", "orders"}} {
+			_, stderr := sh.exits(2, append(args, flag, notPEM)...)
+			sh.shows(stderr, flag+":")
+		}
+	}
 }

@@ -75,6 +75,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if errors.Is(err, rocketmq.ErrNoNameServer) {
 		err = usagef("no name server: give --namesrv HOST:PORT or set NAMESRV_ADDR")
 	}
+	if bad, ok := errors.AsType[*rocketmq.InvalidError](err); ok && strings.HasPrefix(bad.Field, "TLSFiles.") {
+		err = usagef("%s", tlsFlags.Replace(bad.Field+": "+bad.Reason))
+	}
 	if !a.started {
 		fmt.Fprintf(stderr, "rocketmq: %s\nRun '%s --help' for usage.\n", strings.TrimSpace(human.Text(err.Error())), command.CommandPath())
 		return exitUsage

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"crypto/tls"
-	"errors"
 	"log/slog"
 	"os"
 	"strconv"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
-	"github.com/rocketmqgo/rocketmq-go/internal/tlsfiles"
 )
 
 // connection is the flags that say how to reach the cluster.
@@ -68,7 +65,7 @@ func (a *app) clientConfig() (cc rocketmq.ClientConfig, err error) {
 		}
 		cc.Credentials = keys
 	}
-	cc.TLS, err = a.tlsConfig()
+	cc.TLSFiles, err = a.tlsFiles()
 	return cc, err
 }
 
@@ -76,24 +73,16 @@ func (a *app) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func (c *connection) tlsConfig() (*tls.Config, error) {
+func (c *connection) tlsFiles() (rocketmq.TLSFiles, error) {
+	files := rocketmq.TLSFiles{CAFile: c.setting("tls-ca"), CertFile: c.setting("tls-cert"), KeyFile: c.setting("tls-key")}
 	on, err := strconv.ParseBool(strings.ToLower(cmp.Or(c.setting("tls"), "false")))
 	if err != nil {
-		return nil, usagef("%s is neither true nor false", variable("tls"))
+		return files, usagef("%s is neither true nor false", variable("tls"))
 	}
-	files := rocketmq.TLSFiles{CAFile: c.setting("tls-ca"), CertFile: c.setting("tls-cert"), KeyFile: c.setting("tls-key")}
 	if on {
 		files.Enabled = &on
 	}
-	var config *tls.Config
-	contents, err := tlsfiles.Read(files, nil)
-	if err == nil {
-		config, err = contents.Client()
-	}
-	if bad, ok := errors.AsType[*rocketmq.InvalidError](err); ok {
-		return nil, usagef("%s", tlsFlags.Replace(bad.Field+": "+bad.Reason))
-	}
-	return config, err
+	return files, nil
 }
 
 // tlsFlags has an error name the flags that the user typed.
