@@ -61,11 +61,15 @@ func (r *rig) awaitRetriesCommitted(least int) {
 	r.Eventually("the retry topic to be committed", func() bool {
 		var sum int64
 		for q, offset := range r.Committed(r.group, "%RETRY%"+r.group) {
-			if q.ID == 0 { // the rest are markers
-				sum += offset
+			if q.ID != 0 { // a marker
+				continue
+			}
+			end := r.Call(q.Broker, remote.Command{Code: remote.GetMaxOffset, Header: remote.QueueHeader{Topic: q.Topic}})
+			if sum += offset; end.Fields.Get("offset") != fmt.Sprint(offset) {
+				return false
 			}
 		}
-		return sum >= int64(least) && sum == int64(len(r.Read("%RETRY%"+r.group)))
+		return sum >= int64(least)
 	})
 }
 
