@@ -33,9 +33,11 @@ func TestTimelineAndRatesOfJavaClients(t *testing.T) {
 			return []error{errors.New("not yet"), nil}[min(m.ReconsumeTimes, 1)]
 		}})
 
-		want := []string{
-			filters + " filtered out", traced + " consumed", traced + " failed 1", traced + " handled 2",
-			untraced + " unknown", untraced + " has passed it",
+		want := []string{filters + " filtered out", untraced + " unknown", untraced + " has passed it", traced + " retry queued 2"}
+		if c.Is4x() { // Java 5 traces a handler only if the message names its region, and RocketMQ 4 adds none
+			want = append(want, traced+" unknown", traced+" has passed it")
+		} else {
+			want = append(want, traced+" consumed", traced+" failed 1", traced+" handled 2")
 		}
 		var got []string
 		defer func() { t.Logf("the timeline: %q (%v)", got, err) }()

@@ -283,6 +283,7 @@ func TestTimelineShowsAResend(t *testing.T) {
 }
 
 func TestTimelineReadsTheTrace(t *testing.T) {
+	t.Parallel()
 	for name, traceTopic := range map[string]string{"default topic": "", "own topic in a namespace": "traces"} {
 		t.Run(name, func(t *testing.T) {
 			testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
