@@ -76,6 +76,9 @@ func TestJavaSeesADrainAndChangedSettings(t *testing.T) {
 
 		if !c.Is4x() { // the tool asks for one group, which RocketMQ 4 cannot answer
 			group := c.Group()
+			if _, err := o.CreateGroup(ctx, group); err != nil {
+				t.Fatal(err)
+			}
 			o.apply(o.PlanGroupUpdate(ctx, admin.GroupUpdate{Name: group, ConsumeEnable: new(false), RetryMaxTimes: new(3)}))
 			o.sees(javapeer.Admin(t, cc, "getConsumerConfig", "-g", group), "consumeEnable=false", "retryMaxTimes=3")
 		}
