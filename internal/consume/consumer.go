@@ -227,7 +227,7 @@ func (c *Consumer) Observers() (*dispatch.Observers, error) {
 func (c *Consumer) SetPaused(paused bool, queues []rocketmq.Queue) {
 	if c.config.Member.Pops { // a POP reads all the queues that a broker has of a topic
 		for _, q := range slices.Clone(queues) {
-			if topic, isRetry := names.Popped(c.config.Member.Group, q.Topic); isRetry {
+			if topic, isRetry := names.PoppedTopic(q.Topic, c.config.Member.Group); isRetry {
 				q.Topic = names.Namespace(c.config.Client.Namespace).Strip(topic)
 			}
 			queues = append(slices.Clip(queues), rocketmq.Queue{Topic: q.Topic, Broker: q.Broker, ID: remote.AllQueues})

@@ -64,7 +64,7 @@ func newInstance(c *Consumer) (*instance, error) {
 		store = in.local
 	}
 	in.positions = offsets.NewPositions(s, store, config.Start)
-	in.setAside = offsets.NewSetAside(s, config.Member.Group, func() { in.member.Wake() }, func(topic string) { in.member.SetAside(topic) })
+	in.setAside = offsets.NewSetAside(s, config.Member.Group, func() { in.member.Wake() }, func() { in.member.SetAside() })
 	in.queues = pull.New(config.Pull, pull.Env{
 		Session: s, Store: store, Positions: in.positions, SetAside: in.setAside, Scheduler: c.scheduler, Pauses: &c.pauses,
 		RunCtx: c.shutdown.runCtx, HandlerCtx: c.shutdown.handlerCtx, RequestCtx: c.shutdown.requestCtx,
@@ -104,6 +104,10 @@ func (a assignee) PopRetryTopics() []string { return a.consumer.afterPop.RetryTo
 
 func (a assignee) WithRetries(setAside []rocketmq.Queue, lookAgain bool) []rocketmq.Queue {
 	return a.consumer.setAside.Existing(setAside, lookAgain)
+}
+
+func (a assignee) UnreadRetries(ctx context.Context, matches func(topic string) bool) []string {
+	return a.consumer.setAside.Unread(ctx, matches)
 }
 
 // NewObservers returns what watches the messages that a member gets through s.

@@ -45,19 +45,10 @@ func Retry(group string) string { return RetryPrefix + group }
 // DeadLetter returns the topic that keeps the messages a group gave up on.
 func DeadLetter(group string) string { return DeadLetterPrefix + group }
 
-// Popped returns the topic whose POP retry topic for group is called retries, if it is one.
-func Popped(group, retries string) (topic string, ok bool) {
-	rest, ok := strings.CutPrefix(retries, Retry(group))
-	if !ok || len(rest) < 2 || rest[0] != '_' && rest[0] != '+' {
-		return "", false
-	}
-	return rest[1:], true
-}
-
 // IsRetry reports whether topic is some group's retry topic.
 func IsRetry(topic string) bool { return strings.HasPrefix(topic, RetryPrefix) }
 
-// PoppedTopic returns the topic whose retries a POP retry topic holds, if it is one of the group's. All are wire names.
+// PoppedTopic returns the topic whose retries a POP retry topic holds, if it is one of the group's. The topic is as on the wire.
 func PoppedTopic(retryTopic, group string) (topic string, ok bool) {
 	rest, ok := strings.CutPrefix(retryTopic, Retry(group))
 	if !ok || group == "" || len(rest) < 2 || rest[0] != '_' && rest[0] != '+' {

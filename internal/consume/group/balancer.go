@@ -10,6 +10,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/allocate"
+	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
@@ -105,7 +106,7 @@ func (p pass) share(ctx context.Context, r *route.Route, subs subscription.Set) 
 		return nil, err
 	}
 	topic := p.session.Namespace.Wrap(r.Topic)
-	if popped, isRetries := names.Popped(p.config.Group, r.Topic); isRetries && sub == nil {
+	if popped, isRetries := names.PoppedTopic(r.Topic, p.config.Group); isRetries && sub == nil {
 		topic = popped
 	}
 	self, sharers := p.sharers(members, topic)
@@ -149,7 +150,7 @@ func (p pass) allocate(self string, ids []string, queues []rocketmq.Queue) (shar
 func (p pass) shareOfSetAside(retries *route.Route, subs subscription.Set, members memberList, sharers []string, share []rocketmq.Queue) (setAside []rocketmq.Queue) {
 	for _, topic := range subs.Topics() {
 		queues := share
-		if ids := members.consumersOf(p.session.Namespace.Wrap(topic)); !slices.Equal(ids, sharers) {
+		if ids := p.setAsideReaders(members, topic); !slices.Equal(ids, sharers) {
 			queues = allocate.Average(retries.Subscribe, slices.Index(ids, p.session.Config.ClientID), len(ids))
 		}
 		for _, q := range queues {
@@ -159,6 +160,15 @@ func (p pass) shareOfSetAside(retries *route.Route, subs subscription.Set, membe
 		}
 	}
 	return setAside
+}
+
+// setAsideReaders returns the sorted plain ids of the members that would read a topic's set-aside retries.
+// Those are its push consumers, whose ids name the retry topic unless they consume in order.
+func (b *balancer) setAsideReaders(members memberList, topic string) []string {
+	topic, retries := b.session.Namespace.Wrap(topic), b.session.Namespace.Wrap(b.config.RetryTopic())
+	return members.plainIDsOf(func(id clientid.ID) bool {
+		return id.ReadsDescriptions && id.MayConsume(topic) && (id.MayConsume(retries) || id.Ordered())
+	})
 }
 
 func (p pass) membersOn(ctx context.Context, brokers []string) (memberList, error) {

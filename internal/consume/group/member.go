@@ -10,11 +10,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
-	"github.com/rocketmqgo/rocketmq-go/internal/clientid"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
@@ -45,6 +45,9 @@ type Consumer interface {
 	// WithRetries returns those of the set-aside queues that are worth reading. lookAgain says that another
 	// member may have set retries aside, and that its notice may be lost. It must not block.
 	WithRetries(setAside []rocketmq.Queue, lookAgain bool) []rocketmq.Queue
+
+	// UnreadRetries returns the matching topics for which this member knows of set-aside retries that nobody has read.
+	UnreadRetries(ctx context.Context, matches func(topic string) bool) []string
 }
 
 // Status is a member's view of its group. Its holder must not change it.
@@ -64,16 +67,18 @@ type Member struct {
 	consumer Consumer
 	wake     wakeup.Signal
 
-	turn       chan struct{} // held for a whole step, I/O included; it guards the next five
+	turn       chan struct{} // held for a whole step, I/O included; it guards the next six
 	membership *membership
 	balancer   *balancer
 	queues     map[rocketmq.Queue]bool
 	members    memberList // the last that was learnt
 	peers      subscription.Peers
+	waiting    []string // the topics whose retries have been reported as waiting for a subscriber
 
-	mu       sync.Mutex
-	status   Status   // written only by the holder of turn
-	setAside []string // the topics whose subscribers are still to be told of it
+	hasSetAside atomic.Bool // and the others are still to be told of it
+
+	mu     sync.Mutex
+	status Status // written only by the holder of turn
 }
 
 // NewMember does no I/O.
@@ -101,11 +106,9 @@ func (m *Member) setStatus(change func(*Status)) {
 // Wake has the member rebalance soon. It does not block.
 func (m *Member) Wake() { m.wake.Notify() }
 
-// SetAside has the member tell a topic's subscribers that it has set retries aside for them. It does not block.
-func (m *Member) SetAside(topic string) {
-	m.mu.Lock()
-	m.setAside = append(m.setAside, topic)
-	m.mu.Unlock()
+// SetAside has the member tell the others to look for retries that were set aside for them. It does not block.
+func (m *Member) SetAside() {
+	m.hasSetAside.Store(true)
 	m.Wake()
 }
 
@@ -312,7 +315,10 @@ func (m *Member) rebalance(ctx context.Context) error {
 	if someoneLeft {
 		m.membership.own.renew(active)
 	}
-	m.tellOfSetAside(ctx, active)
+	if m.hasSetAside.Swap(false) && len(now) > 1 && m.peers.AllOurs {
+		m.membership.notifyOthers(ctx, active)
+	}
+	m.reportWaitingRetries(ctx, active)
 	if len(now) > 1 && (!someoneLeft || m.peers.OtherTopics) {
 		m.compareWithOthers(ctx, active)
 	}
@@ -336,20 +342,16 @@ func (m *Member) compareWithOthers(ctx context.Context, active subscription.Set)
 	}
 }
 
-// tellOfSetAside has the other members look for retries that were set aside for them, and reports those that are nobody's.
-func (m *Member) tellOfSetAside(ctx context.Context, active subscription.Set) {
-	m.mu.Lock()
-	topics := m.setAside
-	m.setAside = nil
-	m.mu.Unlock()
-	for _, topic := range topics {
-		if active[topic] == nil && !m.members.has(func(id clientid.ID) bool {
-			return id.Plain != m.session.Config.ClientID && id.MayConsume(m.session.Namespace.Wrap(topic))
-		}) {
-			m.session.Report(rocketmq.Event{Kind: rocketmq.EventRetriesWait, Queue: rocketmq.Queue{Topic: topic}})
-		}
+// reportWaitingRetries names the topics whose set-aside retries no member would read, once for each time that this begins.
+func (m *Member) reportWaitingRetries(ctx context.Context, active subscription.Set) {
+	hasReader := func(topic string) bool {
+		isOther := func(id string) bool { return id != m.session.Config.ClientID } // our own id may be plain
+		return active[topic] != nil || slices.ContainsFunc(m.balancer.setAsideReaders(m.members, topic), isOther)
 	}
-	if len(topics) > 0 && len(m.members.listed) > 1 && m.peers.AllOurs {
-		m.membership.notifyOthers(ctx, active)
+	m.waiting = slices.DeleteFunc(m.waiting, hasReader)
+	isNews := func(topic string) bool { return !hasReader(topic) && !slices.Contains(m.waiting, topic) }
+	for _, topic := range m.consumer.UnreadRetries(ctx, isNews) {
+		m.waiting = append(m.waiting, topic)
+		m.session.Report(rocketmq.Event{Kind: rocketmq.EventRetriesWait, Queue: rocketmq.Queue{Topic: topic}})
 	}
 }

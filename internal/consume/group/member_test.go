@@ -21,6 +21,8 @@ func (*assignment) WorthKeeping(rocketmq.Queue) bool                    { return
 func (*assignment) WithRetries([]rocketmq.Queue, bool) []rocketmq.Queue { return nil }
 func (*assignment) PopRetryTopics() []string                            { return nil }
 
+func (*assignment) UnreadRetries(context.Context, func(string) bool) []string { return nil }
+
 func roundRobin(self string, members []string, queues []rocketmq.Queue) (share []rocketmq.Queue) {
 	for i, q := range queues {
 		if members[i%len(members)] == self {

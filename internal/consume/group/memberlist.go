@@ -61,19 +61,18 @@ func (l memberList) mayConsume(topic string) bool {
 }
 
 // consumersOf returns the sorted plain ids of the members that read descriptions and may consume a topic, which is as on the wire.
-func (l memberList) consumersOf(topic string) (plain []string) {
-	for _, id := range l.ids {
-		if id.ReadsDescriptions && id.MayConsume(topic) {
-			plain = append(plain, id.Plain)
-		}
-	}
-	return slices.Compact(sortedAsJava(plain))
+func (l memberList) consumersOf(topic string) []string {
+	return l.plainIDsOf(func(id clientid.ID) bool { return id.ReadsDescriptions && id.MayConsume(topic) })
 }
 
 // plainIDs returns each member once, sorted.
-func (l memberList) plainIDs() (plain []string) {
+func (l memberList) plainIDs() []string { return l.plainIDsOf(func(clientid.ID) bool { return true }) }
+
+func (l memberList) plainIDsOf(match func(clientid.ID) bool) (plain []string) {
 	for _, id := range l.ids {
-		plain = append(plain, id.Plain)
+		if match(id) {
+			plain = append(plain, id.Plain)
+		}
 	}
 	return slices.Compact(sortedAsJava(plain))
 }

@@ -24,6 +24,7 @@ type Position struct {
 	Offset int64
 	Stored int64 // the offset that the store has; -1 if none
 	Cut    bool  // Offset is below Stored, since the queue has lost messages and reuses their offsets
+	Reset  bool  // Offset is an operator's
 }
 
 // Of returns where to begin on q.
@@ -45,7 +46,7 @@ func (p *Positions) Of(ctx context.Context, q rocketmq.Queue) (Position, error) 
 		begin, err = p.firstReused(ctx, q, offset)
 	}
 	if reset, isReset := errors.AsType[resetTo](err); isReset {
-		return Position{Offset: int64(reset), Stored: offset}, nil
+		return Position{Offset: int64(reset), Stored: offset, Reset: true}, nil
 	}
 	return Position{Offset: min(begin, offset), Stored: offset, Cut: begin < offset}, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
+	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 )
 
@@ -20,11 +21,12 @@ import (
 type SetAside struct {
 	store OnBrokers
 	found func()
-	noted func(topic string)
+	noted func()
 
 	mu      sync.Mutex
 	lookups map[rocketmq.Queue]*lookup
 	stored  map[rocketmq.Queue]int64 // the first offset that this member has noted
+	latest  map[rocketmq.Queue]int64 // and the latest, until its reader is known to have passed it
 }
 
 // lookup is the question whether one offset is stored.
@@ -35,10 +37,10 @@ type lookup struct {
 
 // NewSetAside calls found when [SetAside.Existing] may have more to return, and noted when this
 // member first meets a topic's set-aside retries on a broker. Neither may block.
-func NewSetAside(s *session.Session, group string, found func(), noted func(topic string)) *SetAside {
+func NewSetAside(s *session.Session, group string, found, noted func()) *SetAside {
 	return &SetAside{
 		store: OnBrokers{Session: s, Group: group}, found: found, noted: noted,
-		lookups: map[rocketmq.Queue]*lookup{}, stored: map[rocketmq.Queue]int64{},
+		lookups: map[rocketmq.Queue]*lookup{}, stored: map[rocketmq.Queue]int64{}, latest: map[rocketmq.Queue]int64{},
 	}
 }
 
@@ -47,22 +49,25 @@ func (a *SetAside) Store(q rocketmq.Queue) Store { return setAsideStore{a.store,
 
 // Note makes sure that q's reader will come to offset. The retry queue must not be committed past it before that.
 func (a *SetAside) Note(ctx context.Context, q rocketmq.Queue, offset int64) error {
+	a.mu.Lock()
+	first, known := a.stored[q] // a broker that has crashed may have forgotten it
+	a.mu.Unlock()
+	if !known || offset < first {
+		first = offset
+	}
 	stored, err := a.store.readMarker(ctx, q)
 	isNew := err == nil && stored == 0
 	if isNew {
-		err = a.Store(q).Write(ctx, q, offset)
+		err = a.Store(q).Write(ctx, q, first)
 	}
 	if err != nil {
 		return err
 	}
 	a.mu.Lock()
-	_, known := a.stored[q]
-	if !known {
-		a.stored[q] = offset
-	}
+	a.stored[q], a.latest[q] = first, max(a.latest[q], offset)
 	a.mu.Unlock()
 	if isNew || !known {
-		a.noted(q.Topic)
+		a.noted()
 	}
 	return nil
 }
@@ -100,13 +105,43 @@ func (a *SetAside) Existing(queues []rocketmq.Queue, lookAgain bool) (existing [
 	return existing
 }
 
-// Doubt has the next Existing ask again.
+// Unread returns the matching topics of which this member has noted a retry that its reader has not passed.
+// It leaves out those whose broker does not answer.
+func (a *SetAside) Unread(ctx context.Context, matches func(topic string) bool) (topics []string) {
+	a.mu.Lock()
+	latest := maps.Clone(a.latest)
+	a.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, request.StragglerWait)
+	defer cancel()
+	for q, offset := range latest {
+		if slices.Contains(topics, q.Topic) || !matches(q.Topic) {
+			continue
+		}
+		committed, err := a.Store(q).Read(ctx, q)
+		if err != nil {
+			continue
+		}
+		if committed[q] <= offset {
+			topics = append(topics, q.Topic)
+			continue
+		}
+		a.mu.Lock()
+		if a.latest[q] == offset {
+			delete(a.latest, q)
+		}
+		a.mu.Unlock()
+	}
+	return topics
+}
+
+// Doubt calls found, and has the next Existing ask again.
 func (a *SetAside) Doubt() {
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	for _, l := range a.lookups {
 		l.due = true
 	}
+	a.mu.Unlock()
+	a.found()
 }
 
 func (a *SetAside) ask(ctx context.Context, q rocketmq.Queue, l *lookup) error {

@@ -121,7 +121,7 @@ func (dec *decoder) decode(subs subscription.Set, request *session.PullRequest, 
 
 // restoreTopic gives a retry from the time of POP the topic that it was sent to.
 func (dec *decoder) restoreTopic(subs subscription.Set, d *rocketmq.Delivery) {
-	if popped, ok := names.Popped(dec.config.Group, d.Topic); ok && subs[d.Topic] == nil {
+	if popped, ok := names.PoppedTopic(d.Topic, dec.config.Group); ok && subs[d.Topic] == nil {
 		d.Topic = dec.session.Namespace.Strip(popped)
 	}
 }

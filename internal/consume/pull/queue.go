@@ -66,7 +66,7 @@ func newQueueConsumer(config *Config, env *Env, assigned rocketmq.Queue, broker 
 // isPaused also holds for a queue that has nothing but retries of a paused topic.
 func (c *queueConsumer) isPaused() bool {
 	topic := c.source.retries.setAsideOf
-	if popped, ok := names.Popped(c.config.Group, c.queue.Topic); ok {
+	if popped, ok := names.PoppedTopic(c.queue.Topic, c.config.Group); ok {
 		topic = c.env.Session.Namespace.Strip(popped)
 	}
 	return c.env.Pauses.Has(c.queue) || c.env.Pauses.HasTopic(topic)
@@ -107,6 +107,13 @@ func (c *queueConsumer) open() bool {
 			c.env.Session.RefreshSoon(c.queue.Topic)
 			c.env.reportFailure("reading offsets", c.queue, err)
 			continue
+		}
+		if start.Reset && c.verifier.passOnReset != nil {
+			c.verifier.passOnReset(start.Offset)
+			continue
+		}
+		if s.retries.owner { // the last owner may have set retries aside since we looked, and its notice may be lost
+			c.env.SetAside.Doubt()
 		}
 		s.update(func() { s.position.committed, s.position.commits = start.Stored, conn })
 		s.open(start.Offset)

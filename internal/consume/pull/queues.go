@@ -104,6 +104,9 @@ func (qs *Queues) consumeLocked(q rocketmq.Queue) {
 	c.source.flow.subscriptions, c.source.flow.peers = qs.subscriptions, qs.peers
 	c.fetcher.listensForResets = func() bool { return qs.listensForResets(q) }
 	c.fetcher.heardReset = func() { qs.wakeLongPolls(c.queue.Topic) }
+	if subscription.IsSetAside(q) {
+		c.verifier.passOnReset = func(offset int64) { qs.passOnReset(c.queue, offset) }
+	}
 	qs.consumers[q] = c
 	qs.tasks.Go(func() {
 		c.run()
@@ -209,11 +212,13 @@ func (qs *Queues) Seek(q rocketmq.Queue, offset int64) bool {
 	return c != nil && c.seek(offset)
 }
 
-// Reset is [Queues.Seek] at an operator's request, and reports it.
-func (qs *Queues) Reset(q rocketmq.Queue, offset int64) {
-	if qs.Seek(q, offset) {
+// Reset is [Queues.Seek] at an operator's request, and makes an event of it.
+func (qs *Queues) Reset(q rocketmq.Queue, offset int64) bool {
+	isOurs := qs.Seek(q, offset)
+	if isOurs {
 		qs.env.Session.Report(rocketmq.Event{Kind: rocketmq.EventOffsetMoved, Queue: q, Offset: offset, Err: errReset})
 	}
+	return isOurs
 }
 
 // Commit returns once every queue's offset is stored.

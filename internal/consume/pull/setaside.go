@@ -1,6 +1,8 @@
 package pull
 
 import (
+	"errors"
+
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/dispatch"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/offsets"
@@ -44,7 +46,8 @@ func (s *source) divertLocked() {
 		if sub != nil && !s.pauses.HasTopic(sub.Topic) {
 			return
 		}
-		setsAside := s.maySetAsideLocked() && !e.refusedAside && (sub == nil || sub.Topic == d.Topic)
+		namesItsTopic := d.Topic != s.queue.Topic // or it was sent straight to the retry topic, and no reader would come for it
+		setsAside := s.maySetAsideLocked() && !e.refusedAside && namesItsTopic && (sub == nil || sub.Topic == d.Topic)
 		if sub == nil && !setsAside {
 			return
 		}
@@ -73,6 +76,16 @@ func (s *source) notSetAside(e *entry) {
 			s.window.requeue(e)
 		}
 	})
+}
+
+var errResetMisdirected = errors.New("a reset of the retry topic came to this member, which does not own the queue; repeat it while the group is stopped")
+
+// passOnReset is for a reader of set-aside retries. RocketMQ 5 tells of a reset in the answer to the
+// first pull from the queue, whoever makes it. But the offset that the operator saw and moved is the owner's.
+func (qs *Queues) passOnReset(q rocketmq.Queue, offset int64) {
+	if !qs.Reset(q, offset) {
+		qs.env.reportFailure("resetting offsets", q, errResetMisdirected)
+	}
 }
 
 // releaseHeldLocked has divertLocked look at the held messages again.

@@ -85,6 +85,8 @@ type verifier struct {
 	turns  *semaphore.Weighted // of the broker
 	turn   chan struct{}       // held during a check
 
+	passOnReset func(offset int64) // set if resets of the queue are meant for another reader
+
 	largeMessages atomic.Bool // the latest that were fetched
 }
 
@@ -106,6 +108,10 @@ func (v *verifier) pull(ctx context.Context, offset int64, maxMessages int) (ses
 
 // reset obeys an operator.
 func (v *verifier) reset(offset int64) {
+	if v.passOnReset != nil {
+		v.passOnReset(offset)
+		return
+	}
 	v.source.update(func() { v.source.seekLocked(offset) })
 	v.env.Session.Report(rocketmq.Event{Kind: rocketmq.EventOffsetMoved, Queue: v.source.queue, Offset: offset, Err: errReset})
 }
