@@ -49,7 +49,13 @@ func agree(t *testing.T, ours []string, printed, prefix string, from, to int) {
 func TestListingsAgreeWithTheJavaTool(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{Sockets: true}, func(t *testing.T, c *testcluster.Cluster) {
 		ctx, a, topic, group := t.Context(), newAdmin(t, c), c.Topic(2), c.Group()
-		mqadmin := func(args ...string) string { return javapeer.Admin(t, c.AdminConfig(), args...) }
+		mqadmin := c.JavaAdmin // of the cluster's own release
+		if !c.IsReal() {
+			if c.Is4x() {
+				t.Skip("the peer's tool is of RocketMQ 5, and makes requests that 4 does not know")
+			}
+			mqadmin = func(args ...string) string { return javapeer.Admin(t, c.AdminConfig(), args...) }
+		}
 		p, err := producer.New(producer.Config{ClientConfig: c.ClientConfig()})
 		check(t, err)
 		defer p.Shutdown(ctx)
@@ -81,7 +87,9 @@ func TestListingsAgreeWithTheJavaTool(t *testing.T) {
 		check(t, err)
 		printed := mqadmin("consumerProgress", "-g", group)
 		agree(t, progress, printed, topic, 1, 6)
-		agree(t, []string{fmt.Sprint(lags[group])}, printed, "Consume Diff Total:", 3, 4)
+		if !strings.Contains(printed, fmt.Sprintf("Diff Total: %d\n", lags[group])) {
+			t.Errorf("the lag is %d, and the Java tool says:\n%s", lags[group], printed)
+		}
 
 		found, err := a.FindByKey(ctx, topic, "key-1")
 		check(t, err)

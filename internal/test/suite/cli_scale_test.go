@@ -103,8 +103,12 @@ func TestListsCostNoMoreRequestsThanTheyShow(t *testing.T) {
 			limit := small[i].requests + int64(scale/1000*len(c.Brokers())) // a table takes a request for each 2,000 entries
 			if l.listsEach {
 				limit = small[i].requests * int64(scale) / smallScale
-			} else if l.what == "cluster" || l.what == "/" { // they ask about the topics that tools have read lately
-				limit = max(limit, int64(20*len(c.Brokers())))
+			} else if l.what == "cluster" || l.what == "/" {
+				// They ask what tools have read: of every topic while there are at most 128, and else of a few.
+				limit = int64(20 * len(c.Brokers()))
+				if scale <= 128 {
+					limit += int64(128 * len(c.Brokers()))
+				}
 			}
 			if large[i].requests > limit || small[i].requests == 0 {
 				t.Errorf("%s: %d requests with %d topics and groups, and %d with %d", l.what, small[i].requests, smallScale, large[i].requests, scale)
