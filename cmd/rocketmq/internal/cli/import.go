@@ -21,7 +21,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
-	"github.com/rocketmqgo/rocketmq-go/internal/sender"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -45,6 +44,7 @@ type importedLine struct {
 type importer struct {
 	*app
 	producer *producer.Producer
+	config   producer.Config
 	topic    string
 	keepIDs  bool
 }
@@ -155,7 +155,7 @@ func (im importer) parse(line []byte) (*rocketmq.Message, error) {
 	if m.Topic = im.topic; !im.keepIDs {
 		m.ID = ""
 	}
-	return m, sender.Rules{MaxMessageSize: maxBody}.Check(m)
+	return m, im.config.ValidateMessage(m)
 }
 
 // printedFields are the names in a [jsonMessage].

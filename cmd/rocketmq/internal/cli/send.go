@@ -54,7 +54,7 @@ func sendCommand(a *app) *cobra.Command {
 
 		switch {
 		case fromJSON:
-			return importer{app: a, producer: p, topic: m.Topic, keepIDs: keepIDs}.run(ctx)
+			return importer{app: a, producer: p, config: config, topic: m.Topic, keepIDs: keepIDs}.run(ctx)
 		case lines:
 			return sendLines(ctx, a, p, m)
 		case len(args) > 1:
