@@ -37,7 +37,7 @@ func openBrowser(t *testing.T, console string) *browser {
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // as root it will not start otherwise
 	}
 	for _, flag := range []string{
-		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-dev-shm-usage",
+		"headless", "hide-scrollbars", "disable-gpu", "disable-quic", "no-first-run", "disable-dev-shm-usage",
 		"disable-background-networking", "disable-component-update", "disable-sync",
 	} {
 		options = append(options, chromedp.Flag(flag, true))

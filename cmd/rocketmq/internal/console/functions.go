@@ -37,7 +37,7 @@ func timeFunctions(zone *time.Location) template.FuncMap {
 	return template.FuncMap{
 		"time":        func(t time.Time) string { return human.TimeIn(t, zone) },
 		"preciseTime": func(t time.Time) string { return human.PreciseTimeIn(t, zone) },
-		"clock":       func(t time.Time) string { return t.In(zone).Format("15:04:05 Z07:00") },
+		"clock":       func(t time.Time) string { return human.TimeIn(t, zone)[len(time.DateOnly)+1:] },
 	}
 }
 
