@@ -130,7 +130,7 @@ func (a *brokerClient) askMember(ctx context.Context, group string, m *Member) {
 		}
 	}
 	slices.SortFunc(m.Queues, rocketmq.Queue.Compare)
-	m.Rates, m.Reports = ratesOf(info.Rates), a.queueReports(&info)
+	m.Rates, m.Reports = ratesOf(&info), a.queueReports(&info)
 	if info.Report != nil {
 		m.Idle = remote.ReportText(info.Report.Idle)
 	}

@@ -124,9 +124,13 @@ func compareReports(x, y QueueReport) int {
 	return cmp.Or(x.Queue.Compare(y.Queue), cmp.Compare(x.RetriesOf, y.RetriesOf))
 }
 
-func ratesOf(topics map[string]remote.TopicRates) (sum *Rates) {
+func ratesOf(info *remote.RunningInfo) (sum *Rates) {
+	// The official Go client, known by its pool size, counts no results in ordered mode.
+	if info.Properties["PROP_THREADPOOL_CORE_SIZE"] == "-1" && info.Properties["PROP_CONSUMEORDERLY"] == "true" {
+		return nil
+	}
 	sane := func(tps float64) float64 { return min(max(tps, 0), 1e12) }
-	for _, r := range topics {
+	for _, r := range info.Rates {
 		sum = sum.plus(&Rates{sane(r.PullTPS), sane(r.OKTPS), sane(r.FailedTPS)})
 	}
 	return sum

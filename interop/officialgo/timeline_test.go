@@ -39,6 +39,7 @@ func TestWeReadItsTraceAndItsRates(t *testing.T) {
 		const want = "failed 1, handled 2, consumed, rates"
 		got := ""
 		for deadline := time.Now().Add(time.Minute); got != want && time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+			r.send(order("more")) // its rates leave out what came before their first sample
 			timelines, err := a.Timelines(t.Context(), topic, "order-1")
 			r.must(err)
 			var steps []string
@@ -55,6 +56,25 @@ func TestWeReadItsTraceAndItsRates(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func TestItsOrderedMembersHaveNoRates(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		r.send(order("1"))
+		r.push("*", nil, consumer.WithConsumerOrder(true)).await(1)
+		a, err := admin.New(admin.Config{ClientConfig: r.ClientConfig()})
+		r.must(err)
+		defer a.Close()
+		// It cannot answer while it has exactly one sample, from which it works out a rate of NaN.
+		var g admin.Group
+		for deadline := time.Now().Add(time.Minute); (len(g.Members) == 0 || g.Members[0].Silence != "") && time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+			g, err = a.Group(t.Context(), group)
+			r.must(err)
+		}
+		if len(g.Members) != 1 || len(g.Members[0].Reports) == 0 || g.Rates != nil {
+			t.Errorf("got %+v, with the rates %+v", g, g.Rates)
 		}
 	})
 }
