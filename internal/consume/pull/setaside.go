@@ -12,7 +12,7 @@ import (
 
 // A group has one retry topic for all its topics, and each of its queues has one owner. That owner
 // sets aside a retry whose topic it lacks or has paused: it stores a marked copy, with the same count
-// of retries, at the end of the topic's first queue. Whoever owns that queue passes over marked copies. A
+// of retries, in queue 0 of the retry topic. Whoever owns that queue passes over marked copies. A
 // subscriber of their topic reads the queue a second time, for them alone, from an offset of its own.
 
 // retryRole says which messages of the group's retry topic a source is for. The zero value is for any other queue.
