@@ -9,7 +9,7 @@ import (
 )
 
 // Ready returns nil if each of the topics has a writable master that answers.
-// With no topics, any master of the topics in use will do, or else any in the cluster.
+// With no topics, any master of the topics in use will do, or any in the cluster if none is in use.
 func (s *Sender) Ready(ctx context.Context, topics []string) error {
 	if s.dispatcher.closing.Load() {
 		return rocketmq.ErrClosed
@@ -33,29 +33,29 @@ func (s *Sender) checkTopic(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if masters := t.masters(); len(masters) == 0 {
-		err = t.unwritable(anyQueue)
+	return s.checkAnyOf(ctx, t)
+}
+
+func (s *Sender) checkAnyTopic(ctx context.Context) error {
+	if inUse := s.topics.inUse(); len(inUse) > 0 {
+		return s.checkAnyOf(ctx, inUse...)
+	}
+	return s.readiness.AnyInCluster(ctx, s.pingMaster)
+}
+
+// checkAnyOf looks for a master that takes the messages of one of the topics. There must be at least one topic.
+func (s *Sender) checkAnyOf(ctx context.Context, topics ...*topic) (err error) {
+	var masters []string
+	for _, t := range topics {
+		masters = slices.AppendSeq(masters, maps.Keys(t.layout.Load().writable))
+	}
+	if len(masters) == 0 {
+		err = topics[0].unwritable(anyQueue)
 	} else {
 		err = s.readiness.AnyOf(ctx, masters, s.pingMaster)
 	}
 	if err != nil {
-		s.Session.RefreshSoon(name)
-	}
-	return err
-}
-
-func (s *Sender) checkAnyTopic(ctx context.Context) error {
-	var masters []string
-	inUse := s.topics.inUse()
-	for _, t := range inUse {
-		masters = append(masters, t.masters()...)
-	}
-	if len(masters) == 0 {
-		return s.readiness.AnyInCluster(ctx, s.pingMaster)
-	}
-	err := s.readiness.AnyOf(ctx, masters, s.pingMaster)
-	if err != nil {
-		for _, t := range inUse {
+		for _, t := range topics {
 			s.Session.RefreshSoon(t.name)
 		}
 	}
@@ -69,6 +69,3 @@ func (s *Sender) pingMaster(ctx context.Context, broker string) error {
 	}
 	return ping(ctx, s.Session, addr, s.Session.Config.RequestTimeout)
 }
-
-// masters returns the names of the brokers that take t's messages.
-func (t *topic) masters() []string { return slices.Collect(maps.Keys(t.layout.Load().writable)) }

@@ -128,6 +128,26 @@ func TestReadyWithOnlyASlave(t *testing.T) {
 	})
 }
 
+func TestReadyIsNotAnsweredByABrokerWithoutTheProducersTopics(t *testing.T) {
+	for name, takeAway := range map[string]func(*testcluster.Cluster){
+		"killed":  func(c *testcluster.Cluster) { c.Kill("broker-b") },
+		"drained": func(c *testcluster.Cluster) { c.Configure("broker-b", "brokerPermission", "4") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onlyEmbedded := func(*broker.Config) {} // the wait for a new route needs a fake clock
+			testcluster.Run(t, testcluster.Spec{Exclusive: true, Embedded: onlyEmbedded}, func(t *testing.T, c *testcluster.Cluster) {
+				p := sendProducer(t, c, producer.Config{})
+				sendOK(t, p, sendText(c.Topic(1, "broker-b"), "first"))
+				takeAway(c)
+				<-time.After(3 * time.Minute)
+				if err := p.Ready(t.Context()); !errors.Is(err, rocketmq.ErrBrokerUnavailable) {
+					t.Errorf("Ready says: %v", err)
+				}
+			})
+		})
+	}
+}
+
 func TestReadyFromManyProbesIsOneRequestASecond(t *testing.T) {
 	onRig(t, 1, func(t *testing.T, r *rig) {
 		r.Embedded()
