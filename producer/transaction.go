@@ -83,7 +83,7 @@ func (p *Producer) SendInTransaction(ctx context.Context, msg *rocketmq.Message,
 func (t *transactions) run(ctx context.Context, half *rocketmq.Message, options sender.Options, local func(context.Context, string) Verdict) (result TransactionResult, err error) {
 	t.track(half.ID, +1)
 	defer t.track(half.ID, -1)
-	options.Kind, options.System = sender.Half, t.properties
+	options.Kind, options.System, options.Admitted = sender.Half, t.properties, true
 	half, result.SendResult, err = t.send(ctx, half, options)
 	switch {
 	case err == nil:

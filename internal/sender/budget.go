@@ -93,7 +93,7 @@ func (b *budget) reserve(ctx context.Context, m *message) error {
 	defer context.AfterFunc(b.open, stop)()
 	c := &m.claim
 	second, secondCtx := c.room, ctx
-	if calledFrom(callAll) {
+	if calledFrom(AsCallback) {
 		second = portion{b.overdraft, max(int64(cap(m.data)), minOverdraftWeight)}
 		*c = claim{sending: portion{b.spare, c.room.weight}, overdraft: second}
 		var cancel context.CancelFunc

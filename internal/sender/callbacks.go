@@ -56,14 +56,18 @@ func (c *callbacks) run(due list) {
 	defer flush.join().leave() // so that the room is free when Flush returns
 	defer held.release()
 	defer c.end(c.begin(due.count))
-	callAll(c, &due)
+	AsCallback(func() { c.callAll(&due) })
 }
 
+// AsCallback runs code that a message may wait for while it holds its room. So that it cannot
+// wait for itself, its async sends may exceed the limit, and its Flush and Shutdown may be refused.
+func AsCallback(code func()) { code() }
+
 // callAll goes on even after a callback has ended its goroutine, as t.Fatal does.
-func callAll(c *callbacks, due *list) {
+func (c *callbacks) callAll(due *list) {
 	defer func() {
 		if due.first != nil {
-			callAll(c, due)
+			c.callAll(due)
 		}
 	}()
 	for m := range due.all {

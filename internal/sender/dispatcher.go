@@ -74,9 +74,9 @@ func (d *dispatcher) work(j job) {
 	}
 }
 
-// admits returns ErrClosed after Shutdown. A Half message comes from a transaction that was admitted through hold.
-func (d *dispatcher) admits(kind Kind) error {
-	if d.closing.Load() && kind != Half {
+// admits returns ErrClosed after Shutdown, unless that is waiting for the work that m belongs to.
+func (d *dispatcher) admits(m *message) error {
+	if d.closing.Load() && !m.admitted {
 		return rocketmq.ErrClosed
 	}
 	return nil
@@ -90,7 +90,7 @@ func (d *dispatcher) accept(now time.Time, msgs ...*message) (ok bool) {
 		if m.err != nil {
 			continue
 		}
-		if ok = !d.aborted && d.admits(m.kind) == nil; !ok {
+		if ok = !d.aborted && d.admits(m) == nil; !ok {
 			m.err, m.awaited = rocketmq.ErrClosed, false
 			continue
 		}
@@ -109,7 +109,7 @@ func (d *dispatcher) accept(now time.Time, msgs ...*message) (ok bool) {
 func (d *dispatcher) acceptFinished(m *message) bool {
 	d.mu.Lock()
 	defer d.unlock()
-	if m.err = d.admits(m.kind); m.err != nil {
+	if m.err = d.admits(m); m.err != nil {
 		return false
 	}
 	m.flush = d.flush.join()

@@ -53,7 +53,7 @@ func (e *encoder) encode(ctx context.Context, msg *rocketmq.Message, options *Op
 
 	m := e.pool.get(remote.BatchEntryOverhead + len(msg.Body) + len(id) + room + len(options.System))
 	m.id, m.topicName, m.observers = id, msg.Topic, observers
-	m.key, m.kind, m.traits = msg.ShardingKey, options.Kind, traitsOf(msg)
+	m.key, m.kind, m.admitted, m.traits = msg.ShardingKey, options.Kind, options.Admitted, traitsOf(msg)
 	m.timer, m.hasPriority = msg.Delay > 0 || !msg.DeliverAt.IsZero(), msg.Priority != nil
 	if m.alone = m.kind != Plain || m.timer || msg.DelayLevel > 0 || m.hasPriority || names.IsRetry(msg.Topic); m.alone {
 		m.traits = neverBatched

@@ -35,7 +35,7 @@ func (s *Sender) Flush(ctx context.Context) error {
 
 // awaitCallbacks is awaitFlush, unless that would be a callback waiting for itself.
 func (s *Sender) awaitCallbacks(ctx context.Context, sent <-chan struct{}) error {
-	if calledFrom(callAll) {
+	if calledFrom(AsCallback) {
 		// The caller may be another producer's callback, which is free to wait. If it is ours, it soon shows as stuck.
 		if s.callbacks.stuck() == 0 {
 			brief, cancel := context.WithTimeout(ctx, stuckAfter)

@@ -37,6 +37,7 @@ type message struct {
 	traits      traits
 	timer       bool
 	hasPriority bool // so the broker chooses its queue
+	admitted    bool // see Options
 	deadline    time.Time
 	ctxDeadline time.Time // of a caller that waits, or zero
 	id          string

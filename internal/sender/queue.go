@@ -13,9 +13,8 @@ import (
 // ErrKeyFailed is the error of a message that was held back to keep its key's order.
 var ErrKeyFailed = errors.New("rocketmq: an earlier message with this sharding key failed")
 
-// keyFailed returns the error for the messages that follow a failed one. It does
-// not wrap the cause, which may say of that message what is not true of these.
-// KeyFailed returns the error of the messages that waited behind the one with that id.
+// KeyFailed returns the error for the messages that follow the failed one with that id. It
+// does not wrap the cause, which may say of that message what is not true of these.
 func KeyFailed(id string, err error) error {
 	return fmt.Errorf("%w: %s: %s", ErrKeyFailed, id, err.Error())
 }

@@ -36,6 +36,10 @@ type Options struct {
 	// Via is the topic in whose route a Reply finds the broker of its Queue.
 	Via string
 
+	// Admitted lets the message through during Shutdown. It is for a part of work
+	// that Shutdown waits for: a [Sender.Hold], or an async send that was accepted.
+	Admitted bool
+
 	// Conclude, if set, gets the outcome of an async send, and returns the one for its callback. It may block.
 	Conclude func(rocketmq.SendResult, error) (rocketmq.SendResult, error)
 }
@@ -190,7 +194,7 @@ func (s *Sender) prepare(ctx context.Context, msg *rocketmq.Message, options *Op
 func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Options, now time.Time) *message {
 	m := s.encoder.encode(ctx, msg, options, now)
 	if m.err == nil {
-		m.err = cmp.Or(ctx.Err(), s.dispatcher.admits(m.kind))
+		m.err = cmp.Or(ctx.Err(), s.dispatcher.admits(m))
 	}
 	return m
 }

@@ -41,7 +41,7 @@ func (c *call) start(ctx context.Context, resend StoreFunc) *backgroundCall {
 	}
 	go func() {
 		defer close(b.done)
-		c.run(ctx)
+		sender.AsCallback(func() { c.run(ctx) })
 	}()
 	return b
 }
@@ -78,7 +78,8 @@ func (ch *Chain) SendAsync(ctx context.Context, msg *rocketmq.Message, options s
 	}
 }
 
-// resendAsync outlives ctx, which bounds an async send only until it is accepted.
+// resendAsync outlives ctx, which bounds an async send only until it is accepted. Shutdown lets it finish.
 func (ch *Chain) resendAsync(ctx context.Context, msg *rocketmq.Message, options sender.Options) (rocketmq.SendResult, error) {
+	options.Admitted = true
 	return ch.sender.Send(context.WithoutCancel(ctx), msg, options)
 }

@@ -448,3 +448,59 @@ func TestSendInTransactionLetsAPanicThroughAndLeavesTheVerdictToTheCheck(t *test
 		}
 	})
 }
+
+// An async message holds its room until its middleware returns, so that must not wait for room, or for a flush.
+func TestSendMiddlewareMayUseItsProducerAsACallbackMay(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		topic, audit := c.Topic(1, "broker-a"), c.Topic(1, "broker-a")
+		var p *producer.Producer
+		p = sendProducer(t, c, producer.Config{MaxPendingMessages: 1, Middleware: []producer.Middleware{
+			around(func(ctx context.Context, msg *rocketmq.Message, next producer.SendFunc) (rocketmq.SendResult, error) {
+				result, err := next(ctx, msg)
+				if msg.Topic == audit {
+					return result, err
+				}
+				ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+				defer cancel()
+				if err := p.SendAsync(ctx, sendText(audit, "sent"), nil); err != nil {
+					t.Errorf("SendAsync in middleware: %v", err)
+				} else if err := p.Flush(ctx); err == nil || ctx.Err() != nil {
+					t.Errorf("Flush in middleware: %v", err)
+				}
+				return result, err
+			}),
+		}})
+		sendCheck(t, p.SendAsync(t.Context(), sendText(topic, "order"), nil))
+		sendCheck(t, p.Flush(t.Context()))
+		awaitBodies(c, audit, 1)
+	})
+}
+
+func TestShutdownLetsMiddlewareFinishAnAcceptedSend(t *testing.T) {
+	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
+		topic, second := c.Topic(1, "broker-a"), c.Topic(1, "broker-a")
+		closing := make(chan struct{})
+		p := sendProducer(t, c, producer.Config{Middleware: []producer.Middleware{
+			around(func(ctx context.Context, msg *rocketmq.Message, next producer.SendFunc) (rocketmq.SendResult, error) {
+				if result, err := next(ctx, msg); err != nil {
+					return result, err
+				}
+				<-closing
+				msg.Topic = second
+				return next(ctx, msg)
+			}),
+		}})
+		sendCheck(t, p.SendAsync(t.Context(), sendText(topic, "accepted"), func(_ rocketmq.SendResult, err error) {
+			if err != nil {
+				t.Errorf("the accepted send: %v", err)
+			}
+		}))
+		stopped := make(chan error, 1)
+		go func() { stopped <- p.Shutdown(t.Context()) }()
+		c.Eventually("Shutdown to begin", func() bool { return errors.Is(p.Ready(t.Context()), rocketmq.ErrClosed) })
+		sendFailed(t, p.SendAsync(t.Context(), sendText(topic, "late"), nil), rocketmq.OutcomeNotStored, rocketmq.ErrClosed)
+		close(closing)
+		sendCheck(t, <-stopped)
+		awaitBodies(c, second, 1)
+	})
+}
