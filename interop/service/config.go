@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"reflect"
 
@@ -31,8 +32,8 @@ func loadConfig(path string) (config Config, err error) {
 	defer file.Close()
 
 	decoder := yaml.NewDecoder(file)
-	decoder.KnownFields(true) // a misspelt key is an error
-	if err := decoder.Decode(&config); err != nil {
+	decoder.KnownFields(true) // a misspelt key is an error, though an empty file is not
+	if err := decoder.Decode(&config); err != nil && !errors.Is(err, io.EOF) {
 		return config, fmt.Errorf("%s: %w", path, err)
 	}
 	if err := env.ParseWithOptions(&config, env.Options{Prefix: "BILLING_", UseFieldNameByDefault: true}); err != nil {

@@ -98,6 +98,15 @@ func TestAMistakeInTheConfigFileIsNamed(t *testing.T) {
 	}
 }
 
+func TestTheEnvironmentCanStandInForAnEmptyFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	check(t, os.WriteFile(path, []byte("# all is in the environment\n"), 0o600))
+	t.Setenv("BILLING_CONSUMER_GROUP", "billing")
+	if config, err := loadConfig(path); err != nil || config.Consumer.Group != "billing" {
+		t.Errorf("got group %q, %v", config.Consumer.Group, err)
+	}
+}
+
 // start passes the service's log on to the test's, and returns the URL that its first line gives.
 func start(t *testing.T, service *exec.Cmd) (url string) {
 	reader, writer, err := os.Pipe()
