@@ -70,15 +70,25 @@ func (a *deadLetterAdmin) DeadLetters(ctx context.Context, group string, span Sp
 				return
 			}
 		}
-		if errors.Is(unread, rocketmq.ErrTopicNotFound) && !errors.Is(unread, ErrPartial) { // the first dead letter creates it
-			_, _, unread = a.groups.findGroup(ctx, new(round), group)
-		}
 		if flush() {
-			if err := cmp.Or(unread, unchecked(&checks)); err != nil {
+			if err := a.listingError(ctx, group, unread, &checks); err != nil {
 				yield(nil, err)
 			}
 		}
 	}
+}
+
+// listingError returns the error for a list of dead letters, given that of reading them and the round that asked which were resent.
+func (a *deadLetterAdmin) listingError(ctx context.Context, group string, unread error, checks *round) error {
+	if errors.Is(unread, rocketmq.ErrTopicNotFound) && !errors.Is(unread, ErrPartial) { // the first dead letter creates it
+		_, _, unread = a.groups.findGroup(ctx, new(round), group)
+	}
+	reading, readingFailed := errors.AsType[*NodesError](unread)
+	checking, checkingFailed := errors.AsType[*NodesError](checks.err())
+	if readingFailed && checkingFailed {
+		return &NodesError{Failed: slices.Concat(reading.Failed, checking.Failed), Partial: reading.Partial}
+	}
+	return cmp.Or(unread, unchecked(checks))
 }
 
 // CheckResent fills in Resent for those of the messages that are dead letters, such as a search

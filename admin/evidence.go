@@ -198,7 +198,7 @@ func (e *evidence) judgeByOffset() Standing {
 		return e.filteredOut()
 	case p.err != nil:
 		return standing(OutcomeUnknown, "the group's offset cannot be read: %s", strings.TrimPrefix(p.err.Error(), "rocketmq: "))
-	case p.passed && !ours, reported && !ours && report.offset > offset:
+	case p.passed, reported && !ours && report.offset > offset:
 		return e.passed(e.whyNoWitness())
 	case ours && report.detail.Cut, report.unordered && report.Buffered > 0 && report.offset < offset && offset-report.offset <= concurrentSpan:
 		return standing(OutcomeUnknown, "its member is not done with an earlier message, and may have handled this one meanwhile")
@@ -209,10 +209,18 @@ func (e *evidence) judgeByOffset() Standing {
 	if p.ahead > 0 {
 		reason = fmt.Sprintf("it is number %d in line in its queue", p.ahead+1)
 	}
-	if len(e.group.Members) == 0 {
+	switch {
+	case len(e.group.Members) == 0:
 		return e.pending("%s, and no member is connected", reason)
+	case !reported && !e.group.Pop && !e.hasSilentMember(): // other clients' members do not name the queues that they pop
+		return e.pending("%s, and no member reads that queue", reason)
+	default:
+		return e.pending("%s%s", reason, hindrance(report))
 	}
-	return e.pending("%s%s", reason, hindrance(report))
+}
+
+func (e *evidence) hasSilentMember() bool {
+	return slices.ContainsFunc(e.group.Members, func(m Member) bool { return m.Silence != "" })
 }
 
 // passed is for a copy that the group's offset is beyond, with no witness to say why.
@@ -230,7 +238,7 @@ func (e *evidence) whyNoWitness() string {
 	switch {
 	case len(e.group.Members) == 0:
 		return "no member is connected, so its filter is not known"
-	case slices.ContainsFunc(e.group.Members, func(m Member) bool { return m.Silence != "" }):
+	case e.hasSilentMember():
 		return "a member does not answer"
 	default:
 		return "neither a member nor the trace says that the group did not start after it, or was not reset past it"

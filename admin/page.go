@@ -3,13 +3,11 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 )
 
@@ -25,6 +23,7 @@ const (
 type PageQuery struct {
 	// From (inclusive) and To (exclusive) select messages by the time at which they
 	// were stored. With From the first page has the oldest of those, and without it the newest.
+	// With [End] as From it is empty, and its Later finds what arrives afterwards.
 	From, To time.Time
 
 	// Cursor is the Earlier or Later of another page. It carries that page's From and To, so the fields above are ignored.
@@ -97,10 +96,9 @@ func (a *messageAdmin) BrowsePage(ctx context.Context, topic string, query PageQ
 // Until the group has had one, the page is empty and has no cursors.
 func (a *deadLetterAdmin) DeadLetterPage(ctx context.Context, group string, query PageQuery) (Page, error) {
 	page, err := a.messages.BrowsePage(ctx, DeadLetterTopic(group), query)
-	if errors.Is(err, rocketmq.ErrTopicNotFound) && !errors.Is(err, ErrPartial) { // the first dead letter creates it
-		_, _, err = a.groups.findGroup(ctx, new(round), group)
-	}
-	return page, cmp.Or(err, a.CheckResent(ctx, page.Messages...))
+	var checks round
+	a.checkResent(ctx, &checks, page.Messages)
+	return page, a.listingError(ctx, group, err, &checks)
 }
 
 // start returns the cursor from which to read the page.
@@ -113,8 +111,12 @@ func (q PageQuery) start(wireTopic string) (cursor, error) {
 	if !q.To.IsZero() {
 		c.to = millis(q.To)
 	}
-	if c.began, c.reached = c.from, c.from; c.backward {
+	c.began, c.reached = c.from, c.from
+	switch {
+	case c.backward:
 		c.began = End.UnixMilli()
+	case c.from == End.UnixMilli(): // a place to begin at, as no message is stored after it
+		c.from, c.reached = 0, millis(time.Now())
 	}
 	return c, nil
 }

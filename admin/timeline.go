@@ -3,7 +3,9 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +71,7 @@ func (a *messageAdmin) Timelines(ctx context.Context, topic, keyOrID string) ([]
 		return nil, err
 	}
 	if len(messages) == 0 {
+		q.noteSlaves(q.nodes.readers())
 		return nil, q.missing(fmt.Errorf("%w: none has the key or id %q", ErrMessageNotFound, keyOrID))
 	}
 
@@ -93,9 +96,13 @@ func (q *inquiry) findMessages(ctx context.Context, topic, keyOrID string) (mess
 		return nil, err
 	}
 	s := q.newSearch(sortedSet(append(scope.topics, parkingTopics()...)))
-	if s.byKey(ctx, keyOrID); !slices.ContainsFunc(s.sorted(), q.isApplicationMessage) {
-		clear(s.found) // the trace has each id among its keys
+	s.byKey(ctx, keyOrID)
+	// One message's id may be another's key, as a reply has that of its request.
+	if isGeneratedID(keyOrID) || !slices.ContainsFunc(s.sorted(), q.isApplicationMessage) {
+		byKey := s.found
+		s.found = map[string]*Message{} // byID stops as soon as anything is found
 		s.byID(ctx, topic, keyOrID)
+		maps.Copy(s.found, byKey)
 	}
 	copies := q.take(s)
 	topic = q.namespace.Strip(topic)
@@ -123,6 +130,12 @@ func (q *inquiry) findMessages(ctx context.Context, topic, keyOrID string) (mess
 	}
 	slices.SortStableFunc(messages, func(x, y *Message) int { return x.StoreTime.Compare(y.StoreTime) })
 	return messages, nil
+}
+
+// isGeneratedID reports whether text has the form of the ids that clients and brokers make: 16 bytes or more, in hex.
+func isGeneratedID(text string) bool {
+	id, err := hex.DecodeString(text)
+	return err == nil && len(id) >= 16
 }
 
 // isApplicationMessage is false for a message of the trace, which has the keys and

@@ -47,6 +47,8 @@ func (a messageCommands) browseCommand(use, short string, source messageSource, 
 	return c
 }
 
+const emptySpan = "--from must be earlier than --to"
+
 func spanFlags(c *cobra.Command, span *admin.Span) {
 	c.Flags().Var(moment{&span.From}, "from", "stored at or after: "+human.MomentForms)
 	c.Flags().Var(moment{&span.To}, "to", "stored before")
@@ -58,6 +60,8 @@ func (b *browsing) run(ctx context.Context) error {
 	switch {
 	case b.limit < 0:
 		return usagef("--limit is negative")
+	case human.IsEmptySpan(b.span):
+		return usagef(emptySpan)
 	case b.cursor != "" && b.span != (admin.Span{}):
 		return usagef("--cursor keeps the --from and --to of its first page, so leave those out")
 	case b.cursor != "" && !onePage:

@@ -45,8 +45,8 @@ func resendCommand(a *app) *cobra.Command {
 		switch selected := all || run.Span != (admin.Span{}); {
 		case selected == (len(ids) > 0):
 			return usagef("give either ids, or --all, or --from and --to")
-		case !run.Span.To.IsZero() && !run.Span.From.Before(run.Span.To):
-			return usagef("--from must be earlier than --to")
+		case human.IsEmptySpan(run.Span):
+			return usagef(emptySpan)
 		case selected:
 			return run.bySpan(ctx)
 		default:

@@ -26,10 +26,10 @@ func (a groupCommands) groupCommand() *cobra.Command {
 
 func (a groupCommands) listGroups(ctx context.Context, client *admin.Admin, _ []string) error {
 	groups, err := await(a.app, "reading the groups", func() ([]admin.Group, error) { return client.Groups(ctx) })
-	return show(a.app, groups, err, func() { a.print(groupTable(groups...)) })
+	return show(a.app, groups, err, func() { a.print(groupTable(err != nil, groups...)) })
 }
 
-func groupTable(groups ...admin.Group) *table {
+func groupTable(partial bool, groups ...admin.Group) *table {
 	t := newTable("GROUP", "MEMBERS", "LAG", "PRODUCE/S", "CONSUME/S", "HANDLED/S", "FAILED/S", "TOPICS", "NOTE")
 	for _, g := range groups {
 		var notes []string
@@ -45,7 +45,7 @@ func groupTable(groups ...admin.Group) *table {
 		if g.Inconsistent {
 			notes = append(notes, "INCONSISTENT SUBSCRIPTIONS")
 		}
-		t.row(g.Name, len(g.Members), human.Lag(g, digits), human.Rate(g.ProduceTPS), human.Rate(g.ConsumeTPS),
+		t.row(g.Name, len(g.Members), human.Lag(g, partial, digits), human.Rate(g.ProduceTPS), human.Rate(g.ConsumeTPS),
 			human.Handled(g.Rates), human.Failed(g.Rates), list(g.Topics), list(notes))
 	}
 	return t
@@ -56,7 +56,7 @@ func digits(n int64) string { return strconv.FormatInt(n, 10) }
 func (a groupCommands) showGroup(ctx context.Context, client *admin.Admin, args []string) error {
 	g, err := await(a.app, "reading the group", func() (admin.Group, error) { return client.Group(ctx, args[0]) })
 	return show(a.app, g, err, func() {
-		tables := []*table{groupTable(g)}
+		tables := []*table{groupTable(err != nil, g)}
 		if causes := human.Behind(g); len(causes) > 0 {
 			behind := newTable("WHAT HOLDS IT UP")
 			for _, cause := range causes {
@@ -112,7 +112,7 @@ func (a groupCommands) deleteGroup(ctx context.Context, client *admin.Admin, arg
 	if !usable(err) {
 		return err
 	}
-	lag := human.Lag(g, func(n int64) string { return human.Count(n, "message") })
+	lag := human.Lag(g, err != nil, func(n int64) string { return human.Count(n, "message") })
 	if err := a.confirm(ctx, "Delete the group %q (lag: %s) with its offsets, retries and dead letters?", g.Name, lag); err != nil {
 		return err
 	}

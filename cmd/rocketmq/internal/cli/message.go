@@ -79,7 +79,7 @@ func findCopies(ctx context.Context, client *admin.Admin, topic, id string) ([]*
 func (a messageCommands) findMessages(ctx context.Context, client *admin.Admin, topic, key string) error {
 	found, err := await(a.app, "searching", func() ([]*admin.Message, error) { return client.FindByKey(ctx, topic, key) })
 	if len(found) == 0 && err == nil {
-		return fmt.Errorf("%w with the key %q", errNoMatch, key)
+		return fmt.Errorf(`%w with the key %q; "message timeline" also finds one that waits for its time or its transaction`, errNoMatch, key)
 	}
 	t := newMessageTable()
 	for _, m := range found {

@@ -34,16 +34,17 @@ func (a topicCommands) listTopicsCommand() *cobra.Command {
 			})
 		}
 		topics, err := await(a.app, "reading the topics", func() ([]admin.Topic, error) { return client.Topics(ctx) })
-		return show(a.app, topics, err, func() { a.print(topicTable(topics...)) })
+		return show(a.app, topics, err, func() { a.print(topicTable(err != nil, topics...)) })
 	})
 	c.Flags().BoolVar(&all, "all", false, "list only names, with RocketMQ's own, retry and dead-letter topics")
 	return c
 }
 
-func topicTable(topics ...admin.Topic) *table {
+func topicTable(partial bool, topics ...admin.Topic) *table {
 	t := newTable("TOPIC", "QUEUES", "MESSAGES", "PRODUCE/S", "CONSUME/S", "LAST STORED", "TYPE", "GROUPS")
 	for _, topic := range topics {
-		t.row(topic.Name, len(topic.Queues), topic.Messages, human.Rate(topic.ProduceTPS), human.Rate(topic.ConsumeTPS), human.Time(topic.LastStored), topic.Type, list(topic.Groups))
+		t.row(topic.Name, len(topic.Queues), human.Total(topic.Messages, partial, digits), human.Rate(topic.ProduceTPS), human.Rate(topic.ConsumeTPS),
+			human.Time(topic.LastStored), topic.Type, list(topic.Groups))
 	}
 	return t
 }
@@ -59,7 +60,7 @@ func (a topicCommands) showTopic(ctx context.Context, client *admin.Admin, args 
 		for _, q := range topic.Queues {
 			queues.row(q.Queue.Broker, q.Queue.ID, q.MinOffset, q.MaxOffset, human.Time(q.LastStored))
 		}
-		a.print(topicTable(topic), route, queues)
+		a.print(topicTable(err != nil, topic), route, queues)
 	})
 }
 

@@ -77,7 +77,11 @@ func (f form) moment(in field) (time.Time, error) {
 func (f form) span() (admin.Span, error) {
 	from, badFrom := f.moment(fromField)
 	to, badTo := f.moment(beforeField)
-	return admin.Span{From: from, To: to}, cmp.Or(badFrom, badTo)
+	span := admin.Span{From: from, To: to}
+	if badFrom == nil && badTo == nil && human.IsEmptySpan(span) {
+		badTo = &rocketmq.InvalidError{Field: beforeField.adminName, Reason: "it is not later than " + fromField.Label + ", so nothing lies between them"}
+	}
+	return span, cmp.Or(badFrom, badTo)
 }
 
 // Future points out a typed time that has not come yet. It is empty for any other.

@@ -39,7 +39,13 @@ func (p groupPages) list(ctx context.Context, f form) (any, error) {
 		return nil, namesErr
 	}
 	if f.Get("sort") == "lag" {
-		all.ranks, ranksErr = p.admin.GroupLags(ctx)
+		// GroupLags leaves out some kinds of lag. The charts' samples have them all, though they are a little older.
+		if all.ranks, ranksErr = p.admin.GroupLags(ctx); !usable(ranksErr) {
+			return nil, ranksErr
+		}
+		for name, lag := range p.history.lags() {
+			all.ranks[name] = max(all.ranks[name], lag)
+		}
 	}
 	t, err := all.table(f)
 	return result(t, worse(worse(namesErr, ranksErr), err))

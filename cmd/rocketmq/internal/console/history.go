@@ -56,6 +56,17 @@ func (h *history) record(groups []admin.Group) {
 	h.groups = next
 }
 
+// lags returns each group's lag at its last point.
+func (h *history) lags() map[string]int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	lags := make(map[string]int64, len(h.groups))
+	for name, points := range h.groups {
+		lags[name] = int64(points[len(points)-1].lag)
+	}
+	return lags
+}
+
 // with returns a group's points, ending in its present state if that was read without an error.
 func (h *history) with(g admin.Group, err error) []point {
 	h.mu.Lock()

@@ -20,6 +20,7 @@ type messagePages struct{ admin *admin.Admin }
 type listing struct {
 	Rows           []*admin.Message
 	NewestFirst    bool
+	Partial        bool   // some may be missing
 	Earlier, Later string // links, if there are messages on that side
 }
 
@@ -33,7 +34,7 @@ func browse(f form, read func(admin.PageQuery) (admin.Page, error)) (*listing, e
 	if !usable(err) {
 		return nil, err
 	}
-	l := &listing{Rows: page.Messages, NewestFirst: span.From.IsZero()}
+	l := &listing{Rows: page.Messages, NewestFirst: span.From.IsZero(), Partial: err != nil}
 	if l.NewestFirst {
 		slices.Reverse(l.Rows)
 	}
@@ -123,7 +124,7 @@ func (p messagePages) search(ctx context.Context, f form) (*listing, error) {
 		end = at("end")
 		start = max(end-pageSize, 0)
 	}
-	l := &listing{Rows: found[start:end]}
+	l := &listing{Rows: found[start:end], Partial: err != nil}
 	if start > 0 && start < len(found) {
 		l.Earlier = f.turn(span, "end", place(found[start]))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"html/template"
 	"net/http"
 	"net/url"
@@ -111,6 +112,9 @@ func (v view) Problem() string {
 	return human.Error(v.Err)
 }
 
+// Partial says that Data lacks some broker's part, so the page must not claim that there is none of a thing, or give a sum as exact.
+func (v view) Partial() bool { return v.Err != nil }
+
 func (v view) status() int {
 	is := func(target error) bool { return errors.Is(v.Err, target) }
 	switch {
@@ -137,10 +141,15 @@ func result(data any, err error) (any, error) {
 	return data, err
 }
 
-// worse returns the one of two calls' errors that a page has to show.
+// worse returns what a page has to show of two calls' errors. A broker that fails one call
+// fails the next too, so the first error will do, unless it is only about what a listing leaves out.
 func worse(first, second error) error {
-	if first == nil || usable(first) && !usable(second) {
+	switch {
+	case first == nil || usable(first) && !usable(second):
 		return second
+	case errors.Is(first, admin.ErrIncomplete) && second != nil:
+		return fmt.Errorf("%w; %w", first, second)
+	default:
+		return first
 	}
-	return first
 }

@@ -150,3 +150,6 @@ func parseAge(text string) (time.Duration, bool) {
 	age, err := time.ParseDuration(text)
 	return age, err == nil && text != "0" && text[0] != '+' && text[0] != '-'
 }
+
+// IsEmptySpan reports whether a span ends no later than it begins, as when two ages were typed the wrong way round.
+func IsEmptySpan(span admin.Span) bool { return !span.To.IsZero() && !span.From.Before(span.To) }

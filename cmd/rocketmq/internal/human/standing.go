@@ -2,18 +2,23 @@ package human
 
 import "github.com/rocketmqgo/rocketmq-go/admin"
 
-// Lag is a group's lag, as far as it is known. number writes a figure.
-func Lag(g admin.Group, number func(int64) string) string {
+// Lag is a group's lag, as far as it is known. partial says that a broker's part may be missing, and number writes a figure.
+func Lag(g admin.Group, partial bool, number func(int64) string) string {
 	if g.Broadcasting {
 		return "unknown"
 	}
-	return Counted(g, g.Lag, number)
+	return Total(g.Lag, partial || g.Uncounted != "", number)
 }
 
 // Counted is a figure of a group that includes leases, of which some may be missing.
 func Counted(g admin.Group, n int64, number func(int64) string) string {
+	return Total(n, g.Uncounted != "", number)
+}
+
+// Total is a sum, which is only a lower bound if it is partial.
+func Total(n int64, partial bool, number func(int64) string) string {
 	switch {
-	case g.Uncounted == "":
+	case !partial:
 		return number(n)
 	case n == 0:
 		return "unknown"
