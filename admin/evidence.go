@@ -27,15 +27,15 @@ type evidence struct {
 	copy     *storedCopy // the newest that is meant for the group; nil if none is stored
 	position position
 
-	overdue string // why a parked copy is in doubt
-	silence string // the nodes that did not answer
+	overdue     string // why a parked copy is in doubt
+	failedNodes string // the nodes that did not answer
 }
 
 func standing(outcome Outcome, format string, args ...any) Standing {
 	return Standing{Outcome: outcome, Reason: fmt.Sprintf(format, args...)}
 }
 
-func (e *evidence) judge() Standing {
+func (e *evidence) decide() Standing {
 	switch c := e.copy; {
 	case e.tracedAsHandled() && !e.group.Broadcasting:
 		return standing(OutcomeConsumed, "the trace shows that its handler succeeded")
@@ -46,17 +46,17 @@ func (e *evidence) judge() Standing {
 	case c.isHalf():
 		return standing(OutcomeUnknown, "no group gets it unless its transaction commits")
 	case c.parked:
-		return e.judgeParked()
+		return e.ofParked()
 	case e.group.Broadcasting && !e.isFilteredOut():
 		return standing(OutcomeUnknown, "the group broadcasts, and each member keeps its own offsets")
 	}
-	if s, vouched := e.judgeByMember(); vouched {
+	if s, covered := e.byMember(); covered {
 		return s
 	}
 	if e.setAsideFor() != "" {
-		return e.judgeSetAside()
+		return e.ofSetAside()
 	}
-	return e.judgeByOffset()
+	return e.byOffset()
 }
 
 // setAsideFor returns the copy's topic if it is a retry that the owner of its queue leaves to another reader.
@@ -67,11 +67,11 @@ func (e *evidence) setAsideFor() (topic string) {
 	return ""
 }
 
-// judgeSetAside cannot go by the group's offset, which is the owner's.
-func (e *evidence) judgeSetAside() Standing {
+// ofSetAside cannot go by the group's offset, which is the owner's.
+func (e *evidence) ofSetAside() Standing {
 	const setAside = "its retry was set aside, as its topic was paused or a member lacked it"
 	if report, _ := e.group.report(e.copy.Queue, e.copy.Topic); report.detail != nil && !report.detail.Cut && e.copy.QueueOffset >= report.detail.To {
-		return e.pending("%s%s", setAside, hindrance(report))
+		return e.pending("%s%s", setAside, heldUpNote(report))
 	}
 	return standing(OutcomeUnknown, "%s, and no member says what has become of it since", setAside)
 }
@@ -113,7 +113,7 @@ func (e *evidence) pending(format string, args ...any) Standing {
 	return s
 }
 
-func (e *evidence) judgeParked() Standing {
+func (e *evidence) ofParked() Standing {
 	switch {
 	case e.overdue != "":
 		return standing(OutcomeUnknown, "%s", e.overdue)
@@ -125,8 +125,8 @@ func (e *evidence) judgeParked() Standing {
 	return s
 }
 
-// judgeByMember goes by what a member of ours says of the copy's queue, if that covers the copy.
-func (e *evidence) judgeByMember() (_ Standing, vouched bool) {
+// byMember goes by what a member of ours says of the copy's queue, if that covers the copy.
+func (e *evidence) byMember() (_ Standing, covered bool) {
 	offset := e.copy.QueueOffset
 	for _, m := range e.group.Members {
 		report, _ := m.report(e.copy.Queue, e.setAsideFor())
@@ -149,7 +149,7 @@ func (e *evidence) judgeByMember() (_ Standing, vouched bool) {
 }
 
 func (e *evidence) unsettled(report QueueReport, u remote.Unsettled) Standing {
-	s := e.pending("its member has fetched it%s", hindrance(report))
+	s := e.pending("its member has fetched it%s", heldUpNote(report))
 	s.Attempt = u.Failures + 1
 	switch {
 	case u.Running:
@@ -171,8 +171,8 @@ func (e *evidence) unsettled(report QueueReport, u remote.Unsettled) Standing {
 // consumedUnlessRetried is for a copy that the group has settled. That is a success only if it left no other copy.
 func (e *evidence) consumedUnlessRetried(reason string) Standing {
 	switch {
-	case e.silence != "":
-		return standing(OutcomeUnknown, "the group has finished with it, but a retry may lie on %s, which gave no answer", e.silence)
+	case e.failedNodes != "":
+		return standing(OutcomeUnknown, "the group has finished with it, but a retry may lie on %s, which gave no answer", e.failedNodes)
 	case !e.history.indexed:
 		return standing(OutcomeUnknown, "the group has finished with it, but %s", notIndexed)
 	default:
@@ -180,7 +180,7 @@ func (e *evidence) consumedUnlessRetried(reason string) Standing {
 	}
 }
 
-func (e *evidence) judgeByOffset() Standing {
+func (e *evidence) byOffset() Standing {
 	p, offset := e.position, e.copy.QueueOffset
 	report, reported := e.group.Report(e.copy.Queue)
 	ours := report.detail != nil && report.Queue == e.copy.Queue
@@ -199,7 +199,7 @@ func (e *evidence) judgeByOffset() Standing {
 	case p.err != nil:
 		return standing(OutcomeUnknown, "the group's offset cannot be read: %s", strings.TrimPrefix(p.err.Error(), "rocketmq: "))
 	case p.passed, reported && !ours && report.offset > offset:
-		return e.passed(e.whyNoWitness())
+		return e.passed(e.whyUnconfirmed())
 	case ours && report.detail.Cut, report.unordered && report.Buffered > 0 && report.offset < offset && offset-report.offset <= concurrentSpan:
 		return standing(OutcomeUnknown, "its member is not done with an earlier message, and may have handled this one meanwhile")
 	case p.ahead < 0 && !reported && e.copy.group == "":
@@ -215,7 +215,7 @@ func (e *evidence) judgeByOffset() Standing {
 	case !reported && !e.group.Pop && !e.hasSilentMember(): // other clients' members do not name the queues that they pop
 		return e.pending("%s, and no member reads that queue", reason)
 	default:
-		return e.pending("%s%s", reason, hindrance(report))
+		return e.pending("%s%s", reason, heldUpNote(report))
 	}
 }
 
@@ -223,7 +223,7 @@ func (e *evidence) hasSilentMember() bool {
 	return slices.ContainsFunc(e.group.Members, func(m Member) bool { return m.Silence != "" })
 }
 
-// passed is for a copy that the group's offset is beyond, with no witness to say why.
+// passed is for a copy that the group's offset is beyond, when nothing says whether it was handled.
 func (e *evidence) passed(why string) Standing {
 	if e.position.uncounted != "" {
 		return standing(OutcomeUnknown, "the group has passed it, but may still have it leased: %s", e.position.uncounted)
@@ -234,7 +234,7 @@ func (e *evidence) passed(why string) Standing {
 	return standing(OutcomeUnknown, "the group has passed it, and no retry is found, but %s: it was handled, or else skipped", why)
 }
 
-func (e *evidence) whyNoWitness() string {
+func (e *evidence) whyUnconfirmed() string {
 	switch {
 	case len(e.group.Members) == 0:
 		return "no member is connected, so its filter is not known"
@@ -245,9 +245,9 @@ func (e *evidence) whyNoWitness() string {
 	}
 }
 
-func hindrance(report QueueReport) string {
+func heldUpNote(report QueueReport) string {
 	switch {
-	case !report.Hindered():
+	case !report.HeldUp():
 		return ""
 	case report.Problem == "":
 		return fmt.Sprintf(" (the queue: %s)", report.State)

@@ -7,11 +7,11 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/tracerecord"
 )
 
-// history is all that an inquiry has found of one message.
+// history is all that a tracker has found of one message.
 type history struct {
-	message  *Message // any of its copies or, if it has none, what the trace says of it
-	audience *audience
-	groups   []string // that read its topic, or have had it
+	message   *Message // any of its copies or, if it has none, what the trace says of it
+	consumers *topicGroups
+	groups    []string // that read its topic, or have had it
 
 	copies  []*storedCopy // oldest first
 	indexed bool          // see findCopies
@@ -21,13 +21,13 @@ type history struct {
 	notes    []string
 }
 
-func (q *inquiry) history(ctx context.Context, m *Message) (_ *history, err error) {
+func (tr *tracker) history(ctx context.Context, m *Message) (_ *history, err error) {
 	h := &history{message: m}
-	if h.audience, err = q.audience(ctx, m.Topic); err != nil {
+	if h.consumers, err = tr.groupsOfTopic(ctx, m.Topic); err != nil {
 		return nil, err
 	}
-	h.groups = sortedKeys(h.audience.groups)
-	h.records, h.notes = q.readTrace(ctx, m.ID)
+	h.groups = sortedKeys(h.consumers.groups)
+	h.records, h.notes = tr.readTrace(ctx, m.ID)
 	h.keepOwnRecords()
 	h.attempts = attemptsOf(h.records, h.groups)
 	for _, a := range h.attempts {
@@ -40,7 +40,7 @@ func (q *inquiry) history(ctx context.Context, m *Message) (_ *history, err erro
 	// A copy can show a group that has no offset on the topic, and which may have more copies.
 	for searched := -1; searched < len(h.groups) && ctx.Err() == nil; {
 		searched = len(h.groups)
-		h.copies, h.indexed = q.findCopies(ctx, m, h.groups)
+		h.copies, h.indexed = tr.findCopies(ctx, m, h.groups)
 		for _, c := range h.copies {
 			if c.group != "" {
 				h.groups = sortedSet(append(h.groups, c.group))
@@ -59,8 +59,8 @@ func (h *history) keepOwnRecords() {
 	}
 	sentOn := slices.ContainsFunc(h.records, otherTopic)
 	h.records = slices.DeleteFunc(h.records, func(r tracerecord.Record) bool {
-		stranger := r.Topic == "" && r.Group != "" && !slices.Contains(h.groups, tracedName(r.Group, h.groups))
-		return r.MsgID != m.ID || otherTopic(r) || sentOn && stranger || len(r.Keys) > 0 && !slices.Equal(r.Keys, m.Keys)
+		otherGroup := r.Topic == "" && r.Group != "" && !slices.Contains(h.groups, tracedName(r.Group, h.groups))
+		return r.MsgID != m.ID || otherTopic(r) || sentOn && otherGroup || len(r.Keys) > 0 && !slices.Equal(r.Keys, m.Keys)
 	})
 }
 

@@ -80,15 +80,15 @@ func (r QueueReport) urgency() int {
 	switch {
 	case r.Problem != "":
 		return 2
-	case r.Hindered():
+	case r.HeldUp():
 		return 1
 	default:
 		return 0
 	}
 }
 
-// Hindered reports whether the member says that something holds the queue up.
-func (r QueueReport) Hindered() bool {
+// HeldUp reports whether the member says that something holds the queue up.
+func (r QueueReport) HeldUp() bool {
 	return r.State != "" && r.State != remote.StateConsuming && r.State != remote.StateCaughtUp
 }
 

@@ -40,7 +40,7 @@ type Standing struct {
 type Outcome string
 
 // The outcomes. An offset does not show whether a group handled a message or began after
-// it, so OutcomeConsumed takes a witness: the trace, a member of ours, or a POP ack.
+// it, so OutcomeConsumed must come from the trace, a member of ours, or a POP ack.
 const (
 	OutcomeConsumed     Outcome = "consumed"
 	OutcomeFilteredOut  Outcome = "filtered out"
@@ -57,48 +57,48 @@ func (a *messageAdmin) Track(ctx context.Context, m *Message) ([]Standing, error
 	if m == nil || m.ID == "" || m.OffsetMsgID == "" {
 		return nil, invalid.Field("Message", "it must be one that this package has found")
 	}
-	q, err := a.newInquiry(ctx)
+	tr, err := a.newTracker(ctx)
 	if err != nil {
 		return nil, err
 	}
-	h, err := q.history(ctx, m)
+	h, err := tr.history(ctx, m)
 	if err != nil {
 		return nil, err
 	}
-	tracked, groups := q.classify(ctx, m, m.Topic, h.groups), h.groups
+	tracked, groups := tr.classify(ctx, m, m.Topic, h.groups), h.groups
 	if tracked.group != "" {
 		groups = []string{tracked.group}
 	}
-	standings := q.standings(ctx, h, groups)
+	standings := tr.standings(ctx, h, groups)
 	for i, s := range standings {
-		p := q.position(ctx, h, s.Group, tracked)
+		p := tr.position(ctx, h, s.Group, tracked)
 		if errors.Is(p.err, errQueueMoved) {
 			return nil, p.err
 		}
 		standings[i].Passed, standings[i].Leased, standings[i].Ahead = p.passed, p.leased, p.ahead
 	}
-	return standings, q.err()
+	return standings, tr.err()
 }
 
-func (q *inquiry) standings(ctx context.Context, h *history, groups []string) []Standing {
+func (tr *tracker) standings(ctx context.Context, h *history, groups []string) []Standing {
 	stage := h.stage()
 	if stage == StageRecalled || stage == StageRolledBack || stage == StageAbandoned {
 		return nil
 	}
 	standings := make([]Standing, len(groups))
 	for i, name := range groups {
-		e := evidence{history: h, group: h.audience.groups[name], copy: h.lastCopy(name)}
+		e := evidence{history: h, group: h.consumers.groups[name], copy: h.lastCopy(name)}
 		if e.group == nil {
 			e.group = &Group{Name: name}
 		}
 		if e.copy != nil && e.copy.parked && e.copy.group == "" && stage == StageMissing { // it has moved on since
 			e.copy = nil
 		}
-		if e.position = q.position(ctx, h, name, e.copy); e.copy != nil {
-			e.overdue = q.overdue(ctx, e.copy)
+		if e.position = tr.position(ctx, h, name, e.copy); e.copy != nil {
+			e.overdue = tr.overdue(ctx, e.copy)
 		}
-		e.silence = q.silence()
-		s := e.judge()
+		e.failedNodes = tr.failedNodes()
+		s := e.decide()
 		s.Group, s.Passed, s.Leased, s.Ahead = name, e.position.passed, e.position.leased, e.position.ahead
 		standings[i] = s
 	}
@@ -117,21 +117,21 @@ type position struct {
 	uncounted     string // why a lease may be missing
 }
 
-func (q *inquiry) position(ctx context.Context, h *history, group string, c *storedCopy) position {
+func (tr *tracker) position(ctx context.Context, h *history, group string, c *storedCopy) position {
 	p := position{ahead: -1}
 	if c == nil || c.parked || c.isDeadLetter() {
 		return p
 	}
 	var offset int64
-	if offset, p.err = q.storedOffset(ctx, h.audience, group, c.Queue); offset >= 0 {
+	if offset, p.err = tr.storedOffset(ctx, h.consumers, group, c.Queue); offset >= 0 {
 		p.passed, p.ahead = offset > c.QueueOffset, max(c.QueueOffset-offset, 0)
 	}
-	leases := h.audience.leases[c.Queue.Broker]
-	if !h.audience.pops[group] {
+	leases := h.consumers.leases[c.Queue.Broker]
+	if !h.consumers.pops[group] {
 		return p
 	}
 	p.uncounted = leases.uncounted
-	queue := revive.Queue{Group: q.namespace.Wrap(group), Topic: q.namespace.Wrap(c.Queue.Topic), ID: c.Queue.ID}
+	queue := revive.Queue{Group: tr.namespace.Wrap(group), Topic: tr.namespace.Wrap(c.Queue.Topic), ID: c.Queue.ID}
 	for lease, unacked := range leases.ledger {
 		if lease.Queue == queue && slices.Contains(unacked, c.QueueOffset) {
 			p.leased, p.leaseEnd = true, knownTime(lease.End)

@@ -62,61 +62,61 @@ func (a *messageAdmin) Timelines(ctx context.Context, topic, keyOrID string) ([]
 	if err := required("Key", keyOrID); err != nil {
 		return nil, err
 	}
-	q, err := a.newInquiry(ctx)
+	tr, err := a.newTracker(ctx)
 	if err != nil {
 		return nil, err
 	}
-	messages, err := q.findMessages(ctx, topic, keyOrID)
+	messages, err := tr.findMessages(ctx, topic, keyOrID)
 	if err != nil {
 		return nil, err
 	}
 	if len(messages) == 0 {
-		q.noteSlaves(q.nodes.readers())
-		return nil, q.missing(fmt.Errorf("%w: none has the key or id %q", ErrMessageNotFound, keyOrID))
+		tr.noteSlaves(tr.nodes.readers())
+		return nil, tr.missing(fmt.Errorf("%w: none has the key or id %q", ErrMessageNotFound, keyOrID))
 	}
 
 	var timelines []Timeline
 	for _, m := range messages[max(len(messages)-MaxTimelines, 0):] {
-		h, err := q.history(ctx, m)
+		h, err := tr.history(ctx, m)
 		if err != nil {
 			return nil, err
 		}
-		timelines = append(timelines, q.timeline(ctx, h))
+		timelines = append(timelines, tr.timeline(ctx, h))
 	}
 	if len(messages) > MaxTimelines {
 		timelines[0].Notes = append(timelines[0].Notes, fmt.Sprintf("only the newest %d of the messages with this key are followed; ask for an older one by its id", MaxTimelines))
 	}
-	return timelines, q.err()
+	return timelines, tr.err()
 }
 
 // findMessages returns the oldest copy of each message that has a key or an id. Of one that only the trace has, it returns a description.
-func (q *inquiry) findMessages(ctx context.Context, topic, keyOrID string) (messages []*Message, _ error) {
-	scope, err := q.messageAdmin.newSearch(ctx, topic)
+func (tr *tracker) findMessages(ctx context.Context, topic, keyOrID string) (messages []*Message, _ error) {
+	scope, err := tr.messageAdmin.newSearch(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
-	s := q.newSearch(sortedSet(append(scope.topics, parkingTopics()...)))
+	s := tr.newSearch(sortedSet(append(scope.topics, parkingTopics()...)))
 	s.byKey(ctx, keyOrID)
 	// One message's id may be another's key, as a reply has that of its request.
-	if isGeneratedID(keyOrID) || !slices.ContainsFunc(s.sorted(), q.isApplicationMessage) {
+	if isGeneratedID(keyOrID) || !slices.ContainsFunc(s.sorted(), tr.isApplicationMessage) {
 		byKey := s.found
 		s.found = map[string]*Message{} // byID stops as soon as anything is found
 		s.byID(ctx, topic, keyOrID)
 		maps.Copy(s.found, byKey)
 	}
-	copies := q.take(s)
-	topic = q.namespace.Strip(topic)
+	copies := tr.take(s)
+	topic = tr.namespace.Strip(topic)
 	for _, c := range copies {
 		inScope := topic == "" || topic == c.Topic || topic == c.Queue.Topic
-		if inScope && q.isApplicationMessage(c) && !isRecall(c) && !slices.ContainsFunc(messages, func(m *Message) bool { return q.isCopy(c, m) }) {
+		if inScope && tr.isApplicationMessage(c) && !isRecall(c) && !slices.ContainsFunc(messages, func(m *Message) bool { return tr.isCopy(c, m) }) {
 			messages = append(messages, c)
 		}
 	}
 
-	if q.namespace != "" { // the trace names no namespace, so a message that only it has may be another's
+	if tr.namespace != "" { // the trace names no namespace, so a message that only it has may be another's
 		return messages, nil
 	}
-	records, _ := q.readTrace(ctx, keyOrID) // each history tells of its own gaps
+	records, _ := tr.readTrace(ctx, keyOrID) // each history tells of its own gaps
 	for _, r := range records {
 		isKnown := slices.ContainsFunc(messages, func(m *Message) bool { return m.ID == r.MsgID })
 		if r.Kind != tracerecord.Pub || isKnown {
@@ -140,20 +140,20 @@ func isGeneratedID(text string) bool {
 
 // isApplicationMessage is false for a message of the trace, which has the keys and
 // ids of those that it tells of, and for another namespace's message in a broker's own topic.
-func (q *inquiry) isApplicationMessage(m *Message) bool {
-	if m.Topic == "" || names.IsSystem(m.Topic) || m.Topic == q.namespace.Strip(q.traceTopic) {
+func (tr *tracker) isApplicationMessage(m *Message) bool {
+	if m.Topic == "" || names.IsSystem(m.Topic) || m.Topic == tr.namespace.Strip(tr.traceTopic) {
 		return false
 	}
 	if slices.Contains(parkingTopics(), m.Queue.Topic) {
-		return q.namespace.Contains(m.System.Get(remote.PropRealTopic))
+		return tr.namespace.Contains(m.System.Get(remote.PropRealTopic))
 	}
 	records, unreadable := tracerecord.Parse(string(m.Body))
 	return len(records) == 0 || unreadable > len(records)
 }
 
-func (q *inquiry) timeline(ctx context.Context, h *history) Timeline {
+func (tr *tracker) timeline(ctx context.Context, h *history) Timeline {
 	m := h.message
-	t := Timeline{ID: m.ID, Topic: m.Topic, Tag: m.Tag, Keys: m.Keys, Stage: h.stage(), Events: h.events(), Groups: q.standings(ctx, h, h.groups), Notes: h.notes}
+	t := Timeline{ID: m.ID, Topic: m.Topic, Tag: m.Tag, Keys: m.Keys, Stage: h.stage(), Events: h.events(), Groups: tr.standings(ctx, h, h.groups), Notes: h.notes}
 	for _, c := range h.copies {
 		if !isRecall(c.Message) {
 			t.Copies = append(t.Copies, c.Message)
@@ -163,12 +163,12 @@ func (q *inquiry) timeline(ctx context.Context, h *history) Timeline {
 		t.Due = h.lastCopy("").due
 	}
 	if len(h.records) == 0 {
-		t.Notes = append(t.Notes, "no trace of it was found in "+cmp.Or(q.traceTopic, names.TraceTopic)+", so handlers' calls are not shown")
+		t.Notes = append(t.Notes, "no trace of it was found in "+cmp.Or(tr.traceTopic, names.TraceTopic)+", so handlers' calls are not shown")
 	}
 	if len(h.copies) > 0 && !h.indexed {
 		t.Notes = append(t.Notes, notIndexed)
 	}
-	if silent := q.silence(); silent != "" {
+	if silent := tr.failedNodes(); silent != "" {
 		t.Notes = append(t.Notes, "copies and trace records may be missing, for lack of an answer from "+silent)
 	}
 	return t

@@ -23,12 +23,12 @@ type attempt struct {
 }
 
 // readTrace returns the records that name a key or an id, oldest first, and says what it could not read.
-func (q *inquiry) readTrace(ctx context.Context, key string) (records []tracerecord.Record, notes []string) {
+func (tr *tracker) readTrace(ctx context.Context, key string) (records []tracerecord.Record, notes []string) {
 	topics := []string{names.TraceTopic}
-	if q.traceTopic != "" { // only our own tracer puts it in a namespace
-		topics = append(topics, q.traceTopic, q.namespace.Wrap(q.traceTopic))
+	if tr.traceTopic != "" { // only our own tracer puts it in a namespace
+		topics = append(topics, tr.traceTopic, tr.namespace.Wrap(tr.traceTopic))
 	}
-	s := q.inIndex(ctx, topics, keyIndex, key, func(m *Message) bool { return slices.Contains(m.Keys, key) })
+	s := tr.inIndex(ctx, topics, keyIndex, key, func(m *Message) bool { return slices.Contains(m.Keys, key) })
 	for _, gap := range s.gaps {
 		notes = append(notes, fmt.Sprintf("the trace on %s: %v", gap.Node, gap.Err))
 	}
@@ -36,7 +36,7 @@ func (q *inquiry) readTrace(ctx context.Context, key string) (records []tracerec
 		if err := s.results[n]; session.CodeOf(err) >= 0 { // a broker that refuses this still answers the rest
 			notes = append(notes, fmt.Sprintf("the trace on %s cannot be read: %v", n, err))
 		} else {
-			_ = q.note(n, err)
+			_ = tr.note(n, err)
 		}
 	}
 

@@ -45,7 +45,7 @@ func TestGroupSaysWhyItIsBehind(t *testing.T) {
 		member.Pause(d.queue(1))
 
 		g, report := d.awaitReport(d.queue(0), inState(consumer.QueueRetrying))
-		if !strings.HasPrefix(report.Problem, "card declined！") || utf8.RuneCountInString(report.Problem) != 256 || !report.Hindered() {
+		if !strings.HasPrefix(report.Problem, "card declined！") || utf8.RuneCountInString(report.Problem) != 256 || !report.HeldUp() {
 			t.Errorf("the problem is %.300q", report.Problem)
 		}
 		if oldest := report.Oldest; report.Buffered != 3 || oldest.Offset != 2 || oldest.Failures == 0 || oldest.ID == "" || oldest.Stored.IsZero() {
@@ -55,7 +55,7 @@ func TestGroupSaysWhyItIsBehind(t *testing.T) {
 			t.Errorf("the rates are %+v", r)
 		}
 		d.awaitReport(d.queue(1), inState(consumer.QueuePaused))
-		if _, idle := d.awaitReport(d.queueOnB(0), inState(consumer.QueueCaughtUp)); idle.Hindered() || idle.Oldest != nil {
+		if _, idle := d.awaitReport(d.queueOnB(0), inState(consumer.QueueCaughtUp)); idle.HeldUp() || idle.Oldest != nil {
 			t.Errorf("an idle queue: %+v", idle)
 		}
 

@@ -120,7 +120,7 @@ func Behind(g admin.Group) (sentences []string) {
 func heldWithoutResult(g admin.Group) (messages int) {
 	for _, m := range g.Members {
 		for _, r := range m.Reports {
-			if m.Rates != nil && m.Rates.HandledTPS+m.Rates.FailedTPS == 0 && !r.Hindered() {
+			if m.Rates != nil && m.Rates.HandledTPS+m.Rates.FailedTPS == 0 && !r.HeldUp() {
 				messages += r.Buffered
 			}
 		}
@@ -134,7 +134,7 @@ func causes(g admin.Group) (sentences []string) {
 	queues := map[string]int{}
 	for _, m := range g.Members {
 		for _, r := range m.Reports {
-			if cause := state(r); r.Hindered() {
+			if cause := state(r); r.HeldUp() {
 				if queues[cause]++; queues[cause] == 1 {
 					order = append(order, cause)
 				}
