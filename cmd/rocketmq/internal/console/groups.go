@@ -30,7 +30,7 @@ func (p groupPages) list(ctx context.Context, f form) (any, error) {
 	all := catalog[groupRow]{figures: groupFigures, describe: func(names ...string) (rows []groupRow, err error) {
 		groups, err := p.admin.DescribeGroups(ctx, names...)
 		for _, g := range groups {
-			rows = append(rows, groupRow{g, lagChart(p.history.with(g, err))})
+			rows = append(rows, groupRow{Group: g})
 		}
 		return rows, err
 	}}
@@ -39,28 +39,28 @@ func (p groupPages) list(ctx context.Context, f form) (any, error) {
 		return nil, namesErr
 	}
 	if f.Get("sort") == "lag" {
-		// GroupLags leaves out some kinds of lag. The charts' samples have them all, though they are a little older.
-		if all.ranks, ranksErr = p.admin.GroupLags(ctx); !usable(ranksErr) {
-			return nil, ranksErr
-		}
-		for name, lag := range p.history.lags() {
-			all.ranks[name] = max(all.ranks[name], lag)
-		}
+		all.ranks, ranksErr = p.admin.GroupLags(ctx)
 	}
 	t, err := all.table(f)
+	for i, row := range t.Rows { // only now, as sorting may describe more than are shown
+		t.Rows[i].Trend = lagChart(p.history.with(row.Group, err))
+	}
 	return result(t, worse(worse(namesErr, ranksErr), err))
 }
 
 func (p groupPages) one(ctx context.Context, f form) (any, error) {
 	g, err := p.admin.Group(ctx, f.Get("name"))
+	if !usable(err) {
+		return nil, err
+	}
 	if len(g.Topics) > 0 {
 		f.values.Set(resetTopicField.Name, g.Topics[0])
 	}
 	points := p.history.with(g, err)
-	return result(struct {
+	return struct {
 		admin.Group
 		LagChart, RateChart chart
-	}{g, lagChart(points), rateChart(points)}, err)
+	}{g, lagChart(points), rateChart(points)}, err
 }
 
 func (p groupPages) create(ctx context.Context, f form) (string, error) {

@@ -9,8 +9,13 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/admin"
 )
 
-// keptPoints is an hour's worth at the default of one in 10 s.
-const keptPoints = 360
+const (
+	// keptPoints is an hour's worth at the default of one in 10 s.
+	keptPoints = 360
+
+	// maxShown is how many groups are sampled once they fill more than a page. Each costs several requests on each broker.
+	maxShown = 2 * pageSize
+)
 
 // point is a group at one moment. Brokers keep no history, so the console does.
 type point struct {
@@ -25,13 +30,14 @@ func pointOf(g admin.Group) point {
 type history struct {
 	mu     sync.Mutex
 	groups map[string][]point
+	shown  []string // the groups that pages have shown, the latest last
 }
 
 func (h *history) keepSampling(ctx context.Context, client *admin.Admin, every time.Duration) {
 	for {
 		began, pause := time.Now(), every
 		// A partial result would chart a silent broker as a drop in the lag.
-		if groups, err := client.Groups(ctx); err == nil {
+		if groups, err := h.sample(ctx, client); err == nil {
 			h.record(groups)
 			// With very many groups, the charts may keep the brokers busy for a tenth of the time at most.
 			pause = max(every, 9*time.Since(began))
@@ -44,7 +50,21 @@ func (h *history) keepSampling(ctx context.Context, client *admin.Admin, every t
 	}
 }
 
-// record forgets the groups that are gone.
+// sample describes all the groups if they fit on a page, and else those that were shown last.
+func (h *history) sample(ctx context.Context, client *admin.Admin) ([]admin.Group, error) {
+	names, err := client.GroupNames(ctx)
+	if len(names) > pageSize {
+		h.mu.Lock()
+		names = slices.Clone(h.shown)
+		h.mu.Unlock()
+	}
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	return client.DescribeGroups(ctx, names...)
+}
+
+// record forgets the groups that are gone, or are sampled no longer.
 func (h *history) record(groups []admin.Group) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -56,21 +76,12 @@ func (h *history) record(groups []admin.Group) {
 	h.groups = next
 }
 
-// lags returns each group's lag at its last point.
-func (h *history) lags() map[string]int64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	lags := make(map[string]int64, len(h.groups))
-	for name, points := range h.groups {
-		lags[name] = int64(points[len(points)-1].lag)
-	}
-	return lags
-}
-
-// with returns a group's points, ending in its present state if that was read without an error.
+// with returns a group's points, ending in its present state if that was read without an error. It notes the group as shown.
 func (h *history) with(g admin.Group, err error) []point {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.shown = append(slices.DeleteFunc(h.shown, func(name string) bool { return name == g.Name }), g.Name)
+	h.shown = h.shown[max(len(h.shown)-maxShown, 0):]
 	points := slices.Clone(h.groups[g.Name])
 	if err == nil {
 		points = append(points, pointOf(g))

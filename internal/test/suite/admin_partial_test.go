@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -162,22 +163,31 @@ func TestCommandRefusesASpanThatEndsBeforeItBegins(t *testing.T) {
 	})
 }
 
-func TestCommandConsoleSortsByLagThatBrokersDoNotSumUp(t *testing.T) {
-	spec := testcluster.Spec{Sockets: true, Exclusive: true, Embedded: func(c *broker.Config) { c.Brokers = 1 }}
-	testcluster.Run(t, spec, func(t *testing.T, c *testcluster.Cluster) {
-		d, sh := newDesk(t, c, 2), shell{t: t, env: []string{"NAMESRV_ADDR=" + c.AdminConfig().NamesrvAddr}}
-		for i := range 50 { // a page of groups that come first by name
-			_, err := d.admin.CreateGroup(d.ctx, fmt.Sprint("a-", d.group, "-", i))
+func TestCommandConsoleSamplesOnlyTheGroupsThatItHasShown(t *testing.T) {
+	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
+		hidden := d.Name("hidden")
+		for i := range 51 {
+			_, err := d.admin.CreateGroup(d.ctx, fmt.Sprint(hidden, "-", i))
 			d.must(err)
 		}
 		d.createGroup()
-		d.commit(d.queue(1), 0)
-		d.sendTo(d.queue(1), 3)
-		d.reshape("broker-a", 2, 1, remote.PermRead|remote.PermWrite)
-		console := sh.serve("console", "--sample=100ms")
-		d.Eventually("the group with a lag to come first", func() bool {
-			rows := captured(console.open("/groups?sort=lag&q="+d.group), `/groups/show\?name=([^"]*)"`)
-			return len(rows) == 50 && rows[0] == d.group
-		})
+		var ofShown, ofHidden atomic.Int64
+		sh.env = []string{"NAMESRV_ADDR=" + d.Relay(func(node string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
+			if request.Code == remote.GetConsumeStats && node == "broker-a" {
+				if request.Fields.Get("consumerGroup") == d.group {
+					ofShown.Add(1)
+				} else {
+					ofHidden.Add(1)
+				}
+			}
+			return next(request)
+		})}
+		console := sh.serve("console", "--sample=10ms")
+		console.open("/groups/show?name=" + d.group)
+		d.Eventually("three samples of the group", func() bool { return ofShown.Load() > 3 })
+		if n := ofHidden.Load(); n > 0 {
+			t.Errorf("%d requests were for groups that no page has shown", n)
+		}
+		sh.shows(console.open("/groups?sort=lag&q="+hidden), "may be on another page")
 	})
 }
