@@ -58,7 +58,7 @@ func (c *Pull) OffsetAt(ctx context.Context, q rocketmq.Queue, t time.Time) (int
 	if err := c.locate(ctx, q); err != nil {
 		return 0, err
 	}
-	return c.direct.OffsetAt(ctx, c.settings.Member.Group, q, t)
+	return c.direct.ExactOffsetAt(ctx, c.settings.Member.Group, q, t)
 }
 
 // Pull reads one queue at an offset. It works without Start, and commits

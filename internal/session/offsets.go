@@ -10,6 +10,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// afterAllMessages is a time in milliseconds, in the year 2109.
+const afterAllMessages = 1 << 42
+
 // MaxOffset returns the offset that the queue's next message will get.
 func (qs *Queues) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
 	q.Broker = qs.routes.BrokerOf(q)
@@ -24,8 +27,35 @@ func (qs *Queues) MinOffset(ctx context.Context, group string, q rocketmq.Queue)
 	return pulled.MinOffset, err
 }
 
+// ExactOffsetAt is [Queues.OffsetAt] that is right at the end of a BatchCQ queue too, for up to two more requests.
+func (qs *Queues) ExactOffsetAt(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
+	if route.IsLogical(q) {
+		return qs.Bisect(ctx, group, q, t)
+	}
+	if searches, err := qs.caller.AtLeast(ctx, q.Broker, remote.Version520); err != nil {
+		return 0, err
+	} else if !searches { // it reads on from the broker's answer
+		return qs.OffsetAt(ctx, group, q, t)
+	}
+	end, err := qs.MaxOffset(ctx, q)
+	if err != nil {
+		return 0, err
+	}
+	offset, err := qs.OffsetAt(ctx, group, q, t)
+	if err != nil || offset >= end {
+		return offset, err
+	}
+	// A subscriber may not ask for the topic's type, but only such a queue ends early for a time after all its messages.
+	last, err := qs.OffsetAt(ctx, group, q, time.UnixMilli(afterAllMessages))
+	if err != nil || last >= end {
+		return offset, err
+	}
+	return qs.Bisect(ctx, group, q, t)
+}
+
 // OffsetAt returns the offset of the first message stored at or after t, or
 // MaxOffset if there is none. Before RocketMQ 5.2, and on a static topic, it reads the queue as group.
+// A BatchCQ queue gives its last record for any time from that record's on.
 func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
 	if route.IsLogical(q) {
 		return qs.Bisect(ctx, group, q, t)

@@ -78,7 +78,7 @@ func (p *Positions) storeLate(ctx context.Context, topic, broker string, began t
 		}
 		then := now.Add(-time.Since(began))
 		find = func(ctx context.Context, q rocketmq.Queue) (int64, error) {
-			return p.session.OffsetAt(ctx, p.config.Group, q, then)
+			return p.session.ExactOffsetAt(ctx, p.config.Group, q, then)
 		}
 	}
 	for _, q := range queues {

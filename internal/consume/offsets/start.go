@@ -254,7 +254,7 @@ func (p *Positions) startOffset(ctx context.Context, q rocketmq.Queue) (int64, e
 	case FromFirst:
 		return p.session.MinOffset(ctx, p.config.Group, q)
 	case FromTime:
-		return p.session.OffsetAt(ctx, p.config.Group, q, p.config.Time)
+		return p.session.ExactOffsetAt(ctx, p.config.Group, q, p.config.Time)
 	default:
 		return p.session.MaxOffset(ctx, q)
 	}
