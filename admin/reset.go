@@ -97,7 +97,7 @@ func (a *resetAdmin) PlanReset(ctx context.Context, reset Reset) (ResetPlan, err
 // in which the group has by now got past what it was to skip. It returns a move for each queue.
 //
 // A plan is applied once, by whichever client: a repeat fails with [ErrAlreadyApplied], or finishes
-// the brokers that failed. If the group was reset otherwise meanwhile, it fails with [ErrPlanOutdated].
+// the brokers that failed. If another plan was applied meanwhile, or an offset went back, it fails with [ErrPlanOutdated].
 func (a *resetAdmin) ApplyReset(ctx context.Context, plan ResetPlan) ([]Move, error) {
 	defer a.running()()
 	if err := plan.check(); err != nil {
@@ -148,7 +148,11 @@ func (a *resetAdmin) plan(ctx context.Context, reset Reset) (*resetRun, []Move, 
 		return err
 	})
 	sortMoves(planned)
-	if !reset.NewTopic && len(planned) > 0 && !slices.ContainsFunc(planned, func(m Move) bool { return m.From >= 0 }) {
+	switch {
+	case len(planned) == 0 || slices.ContainsFunc(planned, func(m Move) bool { return m.From >= 0 }):
+	case !isApplicationGroup(run.group.Name): // it cannot be deleted, so nothing would end its lag
+		err = invalid.Fieldf("Group", "RocketMQ keeps the group %q for itself, and it does not read %q", run.group.Name, run.topic)
+	case !reset.NewTopic:
 		err = run.checkReads(ctx)
 	}
 	return run, planned, err

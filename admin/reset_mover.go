@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/consume/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -21,12 +22,23 @@ type offsetMover struct {
 	group, topic string
 }
 
-// move stores the offsets, which is all that a stopped group needs, and then has the broker tell the members.
 func (o offsetMover) move(ctx context.Context, moves []Move) error {
-	s := o.client.session
 	if len(moves) == 0 {
 		return nil
 	}
+	if err := o.store(ctx, moves); err != nil {
+		return err
+	}
+	o.client.noteRead(o.topic)
+	markers := offsets.OnBrokers{Session: o.client.session, Group: o.group}
+	// The offsets are moved whatever comes of this, and a marker that stays can only cause a replay.
+	_ = forAll(ctx, changing(moves), func(ctx context.Context, m Move) error { return markers.AcceptReset(ctx, m.Queue, m.To) })
+	return nil
+}
+
+// store commits the offsets, which is all that a stopped group needs, and then has the broker tell the members.
+func (o offsetMover) store(ctx context.Context, moves []Move) error {
+	s := o.client.session
 	if o.route.IsStatic() {
 		return staticTopic{s, o.route}.reset(ctx, o.group, moves)
 	}

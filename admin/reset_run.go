@@ -160,8 +160,11 @@ func (run *resetRun) apply(ctx context.Context, plan ResetPlan) ([]Move, error) 
 		if CountMoved(run.movesOn(n, plan.Moves)) == 0 {
 			return nil
 		}
-		// RocketMQ 5 has no retry topic for a group that has never run. Should it start, its offsets show that the plan is outdated.
-		if err := run.ledger(n).write(ctx, run.ledgerKey(), plan.id); err != nil && !isCode(err, remote.TopicNotExist) {
+		err := run.ledger(n).write(ctx, run.ledgerKey(), plan.id)
+		if isCode(err, remote.TopicNotExist) {
+			// RocketMQ 5 has no retry topic for a group that has never run, so only a reset can have moved that group.
+			run.collect(func() { repeated = repeated || CountMoved(left[n]) == 0 })
+		} else if err != nil {
 			return fmt.Errorf("its offsets are moved, but a repeat would move them again: %w", err)
 		}
 		return nil

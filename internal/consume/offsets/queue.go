@@ -79,6 +79,16 @@ func (p *Positions) firstReused(ctx context.Context, q rocketmq.Queue, stored in
 	return max(newer, oldest), nil
 }
 
+// AcceptReset is for an operator who has put the group at offset in the queue as it is now. It removes
+// the marker of a message that was lost before that, for which the next member would go back.
+func (b OnBrokers) AcceptReset(ctx context.Context, q rocketmq.Queue, offset int64) error {
+	p := NewPositions(b.Session, b, Config{Group: names.ToolsGroup}) // a pull as the group would take the members' notice of the reset
+	if begin, err := p.firstReused(ctx, q, offset); err != nil || begin >= offset {
+		return err
+	}
+	return b.writeMarker(ctx, q, 0)
+}
+
 // isLost reports whether q lacks the marked message at offset, for another reason than retention or compaction. It also returns q's oldest offset.
 func (p *Positions) isLost(ctx context.Context, q rocketmq.Queue, m marker, offset int64) (lost bool, oldest int64, err error) {
 	pulled, err := p.session.Pull(ctx, session.PullRequest{Group: p.config.Group, Queue: q, Offset: max(offset, 0), MaxMessages: 1})
