@@ -12,6 +12,9 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// clientsOwnGroups are reserved by RocketMQ's clients. Brokers do not have them at first, so one that exists is listed like any other.
+var clientsOwnGroups = []string{"DEFAULT_CONSUMER", "DEFAULT_PRODUCER", "CLIENT_INNER_PRODUCER", "SELF_TEST_P_GROUP"}
+
 // CreateGroup creates a consumer group on each master, with RocketMQ's default
 // settings. A master that has the group keeps its settings, and its result has
 // Existed set. The names that RocketMQ reserves are refused.
@@ -20,7 +23,7 @@ func (a *groupAdmin) CreateGroup(ctx context.Context, name string) ([]Result, er
 	if err := a.namespace.CheckGroup("Group", name); err != nil {
 		return nil, err
 	}
-	if !isApplicationGroup(name) || names.IsRetry(name) || names.IsDeadLetter(name) {
+	if !isApplicationGroup(name) || slices.Contains(clientsOwnGroups, name) || names.IsRetry(name) || names.IsDeadLetter(name) {
 		return nil, invalid.Fieldf("Group", "RocketMQ reserves the name %q for itself", name)
 	}
 	all, err := a.clusterNodes(ctx)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/answer"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/delivery"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
@@ -168,6 +169,9 @@ func (r *resender) send(ctx context.Context, m *Message) error {
 			err = r.admin.session.SendBack(steady, r.node.broker, remote.SendBackHeader{
 				CommitLogOffset: offset, Group: r.group, DelayLevel: 1, OriginMsgID: m.ID, OriginTopic: m.Topic, MaxReconsumeTimes: new(math.MaxInt32),
 			})
+		}
+		if errors.Is(err, answer.ClosedForWriting) { // it would pass for a matter of ACL
+			return fmt.Errorf("%w: %s is drained, and only it can resend its dead letters; undrain it first", rocketmq.ErrBrokerUnavailable, r.node)
 		}
 		if !errors.Is(err, rocketmq.ErrBusy) || attempt == busyAttempts || !pace.Wait(ctx) {
 			return err

@@ -40,7 +40,11 @@ type settingsAdmin struct {
 	*brokerClient
 }
 
+const delayLevelsSetting = "messageDelayLevel"
+
 var (
+	delayLevels = regexp.MustCompile(`^\d+[smhd]( \d+[smhd])*$`)
+
 	secretKeys = regexp.MustCompile(`(?i)secret|password|passwd|credential|token|accessKey|initAuthenticationUser|ExporterHeader|socksProxyConfig`)
 
 	// A running broker would register under the new value, and stay where it is.
@@ -151,9 +155,12 @@ func (a *settingsAdmin) editSettings(ctx context.Context, n node, wanted map[str
 		e.changes = append(e.changes, Change{Setting: key, Old: shownValue(key, settings[key]), New: shownValue(key, value)})
 		if key != permissionSetting {
 			e.warnf("A broker reads some settings only as it starts, such as thread pools, paths, ACL and messageDelayLevel. It shows the new value at once, and follows it after a restart.")
-		} else if permissionOf(changed)&remote.PermWrite == 0 {
+			continue
+		}
+		if permissionOf(changed)&remote.PermWrite == 0 {
 			e.warnf(keyedSendsWarning)
-		} else if permissionOf(changed)&remote.PermRead == 0 {
+		}
+		if permissionOf(changed)&remote.PermRead == 0 {
 			e.warnf("Consumers get no more messages from these brokers.")
 		}
 	}
@@ -167,6 +174,8 @@ func checkSetting(key, old, value string) (string, error) {
 		value = strings.ToLower(value)
 	} else if key == "brokerRole" || key == "flushDiskType" {
 		value = strings.ToUpper(value)
+	} else if key == delayLevelsSetting {
+		value = strings.Join(strings.Fields(strings.ToLower(value)), " ")
 	}
 	switch permission, err := strconv.Atoi(value); {
 	case strings.ContainsFunc(value, unicode.IsControl):
@@ -177,6 +186,8 @@ func checkSetting(key, old, value string) (string, error) {
 		return "", invalid.Fieldf("Settings", "%s says where clients find the broker; change it in broker.conf and restart", key)
 	case key == "brokerRole" && (old == "SLAVE") != (value == "SLAVE"):
 		return "", invalid.Fieldf("Settings", "brokerRole cannot go from %s to %s while it runs; name a master by its address to leave its slaves out", old, value)
+	case key == delayLevelsSetting && !delayLevels.MatchString(value):
+		return "", invalid.Fieldf("Settings", `%s is a list such as "1s 5m 2h 1d"; with %q the broker would not start again`, key, value)
 	case key == permissionSetting && (err != nil || permission < 0 || permission > 7):
 		return "", invalid.Fieldf("Settings", "%s is 6 (read and write), 4 (read), 2 (write) or 0, not %q", key, value)
 	}

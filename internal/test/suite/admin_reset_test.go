@@ -206,7 +206,7 @@ func TestResetRefusesAPlanThatIsDamagedOrPastTheQueuesEnd(t *testing.T) {
 
 func TestCreateGroupRefusesAReservedNameAndSaysWhereItExists(t *testing.T) {
 	atDesk(t, 0, func(t *testing.T, d *desk) {
-		for _, name := range []string{"TOOLS_CONSUMER", "CID_RMQ_SYS_TRANS", "CID_RMQ_SYS_MINE", "%RETRY%billing", "%DLQ%billing"} {
+		for _, name := range []string{"TOOLS_CONSUMER", "DEFAULT_CONSUMER", "CLIENT_INNER_PRODUCER", "CID_RMQ_SYS_TRANS", "CID_RMQ_SYS_MINE", "%RETRY%billing", "%DLQ%billing"} {
 			if results, err := d.admin.CreateGroup(d.ctx, name); !errors.Is(err, rocketmq.ErrInvalid) || len(results) > 0 {
 				t.Errorf("%s gave %v, %v", name, results, err)
 			}

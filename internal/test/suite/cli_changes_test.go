@@ -10,7 +10,13 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/admin"
+	"github.com/rocketmqgo/rocketmq-go/remote"
 )
+
+// utf16 returns ASCII text as Windows PowerShell saves it.
+func utf16(text string) string {
+	return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
+}
 
 func TestCommandSaysWhatAResetMovedAndWhen(t *testing.T) {
 	inShell(t, 2, func(t *testing.T, d *desk, sh shell) {
@@ -32,6 +38,11 @@ func TestCommandSaysWhatAResetMovedAndWhen(t *testing.T) {
 			t.Errorf("a past time gave %q", notes)
 		}
 		sh.shows(sh.run("message", "browse", d.topic)+sh.run("topic", "show", d.topic), " +08:00 "+d.topic, "+08:00 broker-b")
+
+		d.Call("broker-b", remote.Command{Code: remote.DeleteGroup, Header: remote.DeleteGroupHeader{Group: name}})
+		moves, _ = sh.exits(4, "group", "reset", name, d.topic, "--to=last")
+		sh.shows(moves, "Nothing to move on the brokers shown")
+		sh.run("group", "create", name)
 
 		other := d.Topic(1)
 		_, refusal = sh.exits(2, "group", "reset", name, other, "--to=first", "-y")
@@ -115,14 +126,14 @@ func TestCommandStopsAnImportAtABadLineAndSaysWhatWasSent(t *testing.T) {
 			results, log := sh.fed("\ufeff"+good+"\r\n \r\n"+line+"\n"+good).exits(2, "send", d.topic, "--from-json")
 			sh.shows(results+log, "line 1 Sent 1 message: all up to line 1. No later line was sent.", "line 3: ", says)
 		}
-		utf16 := "\xff\xfe" + strings.Join(strings.Split(good+"\r\n", ""), "\x00") + "\x00"
-		if results := jsonLines[struct{ Line int }](sh.fed(utf16), "send", d.topic, "--from-json"); len(results) != 1 || results[0].Line != 1 {
+		if results := jsonLines[struct{ Line int }](sh.fed(utf16(good+"\r\n")), "send", d.topic, "--from-json"); len(results) != 1 || results[0].Line != 1 {
 			t.Errorf("UTF-16 gave %v", results)
 		}
 		if stored := d.Read(d.topic); len(stored) != len(bad)+1 {
 			t.Errorf("%d messages were sent", len(stored))
 		}
 		sh.fed(good).exits(2, "send", d.topic, "--from-json", "--tag=t")
+		sh.fed(good).exits(2, "send", d.topic, "--from-json", "--lines")
 
 		_, log := sh.fed(good+"\n").exits(2, "send", "TBW102", "--from-json")
 		sh.shows(log, "Nothing was sent")

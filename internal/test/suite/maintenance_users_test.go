@@ -245,6 +245,9 @@ func TestMaintenanceOfTheCommandsPreviewsAsksAndReports(t *testing.T) {
 		user.SecretKey = "second-password"
 		run(sh, "user", "update", user.AccessKey, "--password-file", tempFile(t, "\ufeffsecond-password\n\n"), "-y", "--json")
 		d.wantSends(user, d.topic, true)
+		user.SecretKey = "utf16-password"
+		run(sh.fed(utf16(user.SecretKey+"\r\n")), "user", "update", user.AccessKey, "--password-stdin", "-y")
+		d.wantSends(user, d.topic, true)
 		user.SecretKey = "third-password"
 		run(sh.with("ROCKETMQ_NEW_PASSWORD=third-password"), "user", "update", user.AccessKey, "--new-password", "-y")
 		d.wantSends(user, d.topic, true)

@@ -118,10 +118,14 @@ func nextBatch(ctx context.Context, lines <-chan importedLine) (batch []imported
 	return batch, nil
 }
 
+// asUTF8 follows a byte order mark and drops it. Windows PowerShell saves a command's output as UTF-16.
+func asUTF8(text io.Reader) io.Reader {
+	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
+}
+
 // read ends with a line that has an error, which is io.EOF if all were good.
 func (im importer) read(ctx context.Context, lines chan<- importedLine) {
-	// Windows PowerShell saves a command's output as UTF-16.
-	scanner := bufio.NewScanner(transform.NewReader(im.in, unicode.BOMOverride(transform.Nop)))
+	scanner := bufio.NewScanner(asUTF8(im.in))
 	scanner.Buffer(nil, maxJSONLine)
 	for line := (importedLine{number: 1}); line.err == nil; line.number++ {
 		switch {

@@ -34,10 +34,10 @@ func (s *passwordSource) addFlags(c *cobra.Command) {
 
 func (s *passwordSource) chosen() bool { return s.stdin || s.file != "" }
 
-// read leaves out the spaces, line ends and byte order mark that editors put around the text.
+// read leaves out the spaces and line ends that editors put around the text.
 func (s *passwordSource) read(ctx context.Context) (admin.Password, error) {
 	text, err := s.readText(ctx)
-	if text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")); err == nil && text == "" {
+	if text = strings.TrimSpace(text); err == nil && text == "" {
 		err = usagef("the password is empty")
 	}
 	return admin.Password(text), err
@@ -64,7 +64,7 @@ func (s *passwordSource) readText(ctx context.Context) (string, error) {
 }
 
 func readPassword(ctx context.Context, from io.Reader) (string, error) {
-	content, err := interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(from, maxPasswordFile+1)) })
+	content, err := interruptible(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(asUTF8(from), maxPasswordFile+1)) })
 	if len(content) > maxPasswordFile {
 		return "", usagef("the password has more than %d bytes", maxPasswordFile)
 	}

@@ -58,9 +58,12 @@ func (r *resetting) reset(ctx context.Context, client *admin.Admin, args []strin
 func (r *resetting) showMoves(moves []admin.Move, verb string, err error) error {
 	return show(r.app, moves, err, func() {
 		r.print(moveTable(moves))
-		if moved := admin.CountMoved(moves); moved > 0 {
+		switch moved := admin.CountMoved(moves); {
+		case moved > 0:
 			r.printf("%d of %s %s.\n", moved, human.Count(len(moves), "queue"), verb)
-		} else {
+		case err != nil:
+			r.printf("Nothing to move on the brokers shown. The others failed.\n")
+		default:
 			r.printf("Nothing to move: the group is there already.\n")
 		}
 	})

@@ -78,7 +78,7 @@ func sendCommand(a *app) *cobra.Command {
 	c.Flags().BoolVar(&lines, "lines", false, "send each line of standard input that is not blank")
 	c.Flags().BoolVar(&fromJSON, "from-json", false, "send the messages on standard input, as --json prints them, with their tags, keys and properties")
 	c.Flags().BoolVar(&keepIDs, "keep-ids", false, "with --from-json, keep the messages' ids, so that consumers which deduplicate know them")
-	for _, other := range []string{"tag", "key", "property", "sharding-key", "delay", "delay-level"} {
+	for _, other := range []string{"lines", "tag", "key", "property", "sharding-key", "delay", "delay-level"} {
 		c.MarkFlagsMutuallyExclusive("from-json", other)
 	}
 	return c
