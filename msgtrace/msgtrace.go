@@ -1,11 +1,16 @@
-// Package msgtrace writes RocketMQ's own message trace: who sent a message, who
-// consumed it, when and with what result. The records are messages on a trace
-// topic, in the format that mqadmin and the RocketMQ dashboard read.
+// Package msgtrace writes RocketMQ's own message trace, which records who sent
+// a message, who consumed it, when, and with what result. The records are
+// messages on a trace topic. "rocketmq message timeline", mqadmin and the
+// RocketMQ dashboard read them.
 //
-// Make one [Tracer] for each cluster, give its [Tracer.Hooks] to the clients,
-// and shut it down after them. Tracing never waits for a broker on a client's
-// goroutine and never fails a send: records that it cannot keep or deliver are
-// dropped, counted and reported.
+// Start the brokers with traceTopicEnable=true, or set [Config.Topic] to a topic
+// of your own. Make one [Tracer] for each cluster with [New], and add
+// [Tracer.Hooks] to each client's ClientConfig.Hooks. Call [Tracer.Shutdown]
+// after the clients have shut down, so that it sends the last records.
+//
+// Tracing never makes a send or a handler wait for a broker, and never fails
+// one. A record that cannot be buffered or stored is dropped, counted in
+// [Stats], and reported as rocketmq.EventTraceDropped.
 package msgtrace
 
 import (

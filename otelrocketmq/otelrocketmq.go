@@ -1,8 +1,13 @@
-// Package otelrocketmq gives producers and consumers OpenTelemetry spans and
-// metrics, by the semantic conventions for messaging, and carries the trace
-// context from one to the other in the properties of each message.
+// Package otelrocketmq records OpenTelemetry spans and metrics for producers
+// and consumers. Call [Hooks] once, and add the result to the
+// ClientConfig.Hooks of every client in the process.
 //
-// Add what [Hooks] returns to ClientConfig.Hooks. One value serves any number of clients.
+// The trace context travels in each message's properties, so a handler's span
+// continues the sender's trace. That needs a propagator: set OpenTelemetry's
+// global one, or [Config.Propagator].
+//
+// Names follow the semantic conventions for messaging. docs/telemetry.md lists
+// the spans and metrics, and says which to alert on.
 package otelrocketmq
 
 import (

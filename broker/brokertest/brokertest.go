@@ -1,8 +1,15 @@
-// Package brokertest gives a test a RocketMQ cluster in one line, and ways to
-// fill it and to look into it that need no client.
+// Package brokertest starts an embedded RocketMQ cluster for one test, and
+// closes it when the test ends:
 //
-// Topics and groups have their names on the wire here: with a namespace, that
-// is "namespace%name".
+//	cluster := brokertest.Start(t)
+//	// Run the code under test with cluster.ClientConfig().
+//	sent := cluster.WaitMessages("orders", 1)
+//
+// To test a consumer, store messages with [Cluster.Seed], and then wait with
+// [Cluster.WaitCaughtUp] or [Cluster.WaitDeadLetters].
+//
+// If your clients have a namespace, give these methods the full names of topics
+// and groups, such as "shop%orders".
 package brokertest
 
 import (
