@@ -1,42 +1,43 @@
-// Package rocketmq is the vocabulary of a client for Apache RocketMQ 4.9 and 5.x.
-// The clients are in the packages below it:
+// Package rocketmq has the types that are shared by this module's clients for Apache
+// RocketMQ 4.9 and 5.x: configuration, messages, errors and hooks. The clients are in
+// the packages below it:
 //
-//   - producer sends: synchronously, asynchronously, in batches, in order, later, or in a transaction.
-//   - consumer receives: through handlers or by polling, concurrently or in order, shared or broadcast.
+//   - producer sends messages: synchronously, asynchronously, in batches, in order, delayed, or in a transaction.
+//   - consumer receives messages, through handlers or by polling.
 //   - admin manages topics and groups, and finds messages.
-//   - broker is a cluster inside your process, and broker/brokertest gives one to a test.
+//   - broker runs a cluster inside your process, and broker/brokertest starts one for a test.
 //   - producer/outbox and consumer/dedup tie messages to database transactions.
-//   - otelrocketmq and msgtrace report to OpenTelemetry and to RocketMQ's own trace.
+//   - otelrocketmq and msgtrace report to OpenTelemetry and to RocketMQ's message trace.
 //
-// # Reaching a cluster
+// # Connecting to a cluster
 //
-// Each client's Config embeds a [ClientConfig]: where the name servers are, and
-// credentials, TLS, a namespace and a logger. Zero means the default in every
-// Config, and a bad value is an error from the constructor. Clients share
-// nothing, unless they are given the same [Connections].
+// Each client's Config embeds a [ClientConfig], which has the name servers' addresses,
+// credentials, TLS settings, a namespace and a logger. In every Config a zero field
+// means its default, and the constructor returns an error for a bad value. Clients share
+// no state, unless they are given the same [Connections].
 //
-// # A message's way
+// # Sending and receiving
 //
-// A [Message] goes to a topic. A topic is a number of queues on each of its
-// brokers, and a [Queue] keeps its messages in order. The [SendResult] says where
-// the message went. A send that fails returns a [SendError], whose [Outcome] says
-// whether the message may have been stored all the same.
+// A producer sends a [Message] to a topic. A topic has queues on one or more brokers,
+// and each [Queue] keeps its messages in order. The [SendResult] says where the
+// message was stored. A failed send returns a [SendError], whose [Outcome] says
+// whether the message may have been stored anyway.
 //
-// Consumers work in groups. Every group gets each message that passes its
-// filter, as a [Delivery] to the member that has the message's queue. A handler
-// that returns an error gets the message again later. After too many failures it
+// Consumers work in groups. Every group gets each message that passes its filter,
+// and by default one consumer of the group receives it, as a [Delivery]. If the handler
+// returns an error, the message is delivered again later. After too many failures it
 // goes to the group's dead-letter queue.
 //
-// # What is promised
+// # Guarantees
 //
 // Delivery is at least once. A message that a broker acknowledged is handled or
-// dead-lettered, unless the broker itself loses or expires it. It can be
-// delivered twice, after a send retry or a crash, and then has the same ID both
-// times. Messages with one ShardingKey stay in order for an ordered consumer.
+// dead-lettered, unless the broker itself loses or expires it. After a send retry or
+// a crash it can be delivered twice, with the same ID both times. An ordered
+// consumer gets the messages of one ShardingKey in order.
 //
-// # Watching
+// # Events and errors
 //
-// What happens in the background is an [Event], which is logged and given to the
-// [Hooks]. Errors work with errors.Is and errors.As, and a [BrokerError] keeps
-// the broker's code, remark and address.
+// A client reports what happens in the background as an [Event], which it logs and
+// passes to the [Hooks]. Errors work with errors.Is and errors.As. A [BrokerError]
+// has the broker's response code, remark and address.
 package rocketmq

@@ -1,14 +1,18 @@
-// Package consumer receives messages. A [Push] consumer calls handlers; with a
-// [Pull] or a [Simple] consumer the application asks for messages itself.
+// Package consumer receives messages from RocketMQ.
 //
-// All deliver at least once. A queue's committed offset never passes a message
-// that is not settled: handled, or accepted by the broker for a retry or for
-// the dead-letter queue.
+// Most programs make a [Push] consumer with [NewPush], subscribe a [Handler] to a topic,
+// and call [Push.Run]. With a [Pull] or a [Simple] consumer, the application asks for
+// messages itself.
 //
-// The members of a group share the queues of their topics. When a queue changes
-// hands, its old owner finishes what it has started and commits before the new
-// one begins, so restarts that go through Shutdown repeat nothing.
+// All consumers deliver at least once. A message is "settled" when it has been
+// handled, or the broker has taken it for a retry or as a dead letter. A queue's
+// committed offset never passes an unsettled message.
 //
-// A push consumer in [ModePop], and a simple consumer, own no queues. They take
-// messages one by one, and the broker delivers again each that is not acked in time.
+// The running consumers of a group, its "members", divide the queues of their topics
+// among them. When a queue moves to another member, the old owner finishes the messages
+// that it has started and commits before the new owner begins. So a restart that
+// goes through Shutdown repeats no message.
+//
+// A push consumer in [ModePop] and a simple consumer own no queues. The broker hands
+// them single messages, and delivers a message again if it is not acked in time.
 package consumer

@@ -1,9 +1,13 @@
 // Package producer sends messages to RocketMQ.
 //
-// Make one [Producer] and share it between goroutines: the busier it is, the
-// more messages travel in each request. Every way to send has the same checks,
-// the same choice of broker and the same retry policy, and fails with a
-// [rocketmq.SendError] that says whether the message may have been stored.
+// Make one [Producer] with [New], share it between goroutines, and call
+// [Producer.Shutdown] when you are done. [Producer.Send] waits for the broker's answer,
+// and [Producer.SendAsync] passes it to a callback. A busy producer batches
+// messages by itself.
+//
+// All the send methods validate messages, choose brokers and retry by the same rules.
+// A failed send returns a [rocketmq.SendError], which says whether the message may
+// have been stored.
 package producer
 
 import (

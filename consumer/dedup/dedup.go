@@ -1,18 +1,17 @@
 // Package dedup makes a handler take effect once for each message, although
-// RocketMQ delivers at least once.
+// RocketMQ can deliver a message twice. It stores a marker for each message that was
+// handled, and skips a message that already has one.
 //
-// A marker records each message that was handled. With [SQL.Handler] the
-// handler works in the transaction that writes the marker, so that both commit
-// or neither does: that is exactly once, whatever crashes. [Middleware] serves
-// effects outside a database, with any [Store]. It marks after the effect, so a
-// crash between the two still repeats it.
+// If the handler writes to a SQL database, use [SQL.Handler]. The handler then works
+// in the transaction that writes the marker, so both commit or neither does, even in a crash.
+// A [Layer] does the same with the transactions of GORM, sqlx or pgx. If your handler
+// must begin the transaction itself, call [SQL.Mark] in it.
 //
-// In both forms a failed handler leaves no marker, a duplicate waits for the
-// outcome of a first copy that is still running, and a store that is down fails
-// the message, so that it comes again.
+// For effects outside a database, use [Middleware] with any [Store]. It writes the
+// marker after the effect, so a crash between the two still repeats the effect.
 //
-// A [Layer] gives handlers the transactions of GORM, sqlx or pgx in place of a
-// *sql.Tx. [SQL.Mark] serves a handler that begins its transaction itself.
+// Either way, a failed handler leaves no marker, and a duplicate waits while the
+// first copy is being handled. If the store is down, the message fails and is delivered again.
 package dedup
 
 import (

@@ -1,12 +1,13 @@
 // Package outbox sends a message if, and only if, a database transaction commits.
 //
-// [Outbox.Enqueue] writes the message to a table in the caller's transaction,
-// and a [Relay] sends it from there until a broker confirms it. It may be sent
-// more than once, always under one ID, so that package dedup can drop the copies.
-// The messages of one topic and sharding key first reach the broker in the order
-// in which their transactions committed.
+// Create the tables with [Migrate], call [Open], and run a [Relay] in each instance of
+// your service. [Outbox.Enqueue] then writes a message to a table in your transaction,
+// and the relay sends it from there until a broker confirms it. For a transaction of
+// GORM or sqlx use [Outbox.EnqueueIn], and for one of pgx use [EnqueuePgx].
 //
-// [Outbox.EnqueueIn] takes the transactions of GORM and sqlx, and [EnqueuePgx] those of pgx.
+// A message may be sent more than once, but always with the same ID, so package dedup
+// can drop the duplicates. Apart from those, messages with the same topic and sharding
+// key reach the broker in the order in which their transactions committed.
 package outbox
 
 import (
