@@ -124,6 +124,9 @@ func (q *queue) storeTime(offset, ifAbsent int64) int64 {
 func (ot *offsetTable) searchOffset(_ *call, h *remote.SearchOffsetHeader) reply {
 	q := ot.server.store.peek(h.Topic, h.QueueID)
 	if storesBatches(ot.server.topics[h.Topic]) {
+		if q.max() == 0 {
+			return fail(remote.SystemError, "java.lang.NullPointerException")
+		}
 		return ok(remote.OffsetReply{Offset: q.batchAt(h.Timestamp)})
 	}
 	if ot.server.v5() && strings.EqualFold(h.Boundary, "UPPER") {

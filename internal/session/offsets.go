@@ -24,7 +24,7 @@ func (qs *Queues) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error
 // pull, because ACL 2.0 denies the request made for it to a mere subscriber.
 func (qs *Queues) MinOffset(ctx context.Context, group string, q rocketmq.Queue) (int64, error) {
 	pulled, err := qs.Pull(ctx, PullRequest{Group: group, Queue: q, MaxMessages: 1})
-	return pulled.MinOffset, err
+	return max(pulled.MinOffset, 0), err // an empty BatchCQ queue has -1
 }
 
 // ExactOffsetAt is [Queues.OffsetAt] that is right at the end of a BatchCQ queue too, for up to two more requests.
@@ -67,7 +67,12 @@ func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 	header := remote.SearchOffsetHeader{Topic: qs.handle.namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, Timestamp: t.UnixMilli()}
 	if exact {
 		offset, err := qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
-		if err == nil && offset < 0 { // a BatchCQ queue that is empty, or whose first message is later
+		if CodeOf(err) == remote.SystemError { // the search fails on a BatchCQ queue that has never had a message
+			if end, unknown := qs.MaxOffset(ctx, q); unknown == nil && end == 0 {
+				return 0, nil
+			}
+		}
+		if err == nil && offset < 0 { // a BatchCQ queue whose first message is later
 			return qs.Bisect(ctx, group, q, t)
 		}
 		return offset, err

@@ -94,6 +94,10 @@ func TestConsumerBeginsAtATimeOnATopicOfBatches(t *testing.T) {
 			}
 		}
 
+		if got, err := reader.OffsetAt(d.ctx, d.queue(1), between); got != 0 || err != nil {
+			t.Errorf("an empty queue gave %d, %v", got, err)
+		}
+
 		y, config := d.newTray(), d.config()
 		config.ConsumeFromWhere, config.ConsumeTimestamp = consumer.FromTimestamp, after
 		d.start(config, y.handle)
