@@ -18,7 +18,7 @@ func (ss *Streams) Check(ctx context.Context, topic string) error {
 	s := ss.env.Session
 	if s.ViaProxy() {
 		return request.Final(fmt.Errorf("rocketmq: POP does not work through a proxy, which drops acks; "+
-			"give NameServers the addresses of the name servers, or consume in pull mode: %w", errors.ErrUnsupported))
+			"give NamesrvAddr the addresses of the name servers, or consume in pull mode: %w", errors.ErrUnsupported))
 	}
 	brokers := request.BrokersOf(s, topic)
 	if len(brokers) == 0 {
