@@ -149,7 +149,7 @@ func TestReadsOfToolsAreNoConsumption(t *testing.T) {
 			c.Topic(1, "broker-b")
 		}
 		wantRates(d.admin, 1)
-		time.Sleep(2 * time.Minute)
+		time.Sleep(100 * time.Second) // past the minute of a rate, and short of the moment at which a broker closes an idle connection
 		wantRates(d.admin, 0)
 	})
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// scaleEnv is how many topics and groups to fill a real cluster with. Unset skips the test there.
+// scaleEnv is how many topics and groups to fill the cluster with. Unset skips the test on a real one.
 const scaleEnv = "ROCKETMQ_TEST_SCALE"
 
 // The smaller cluster fills one page of the console. The dead letters are the same in both.
@@ -28,7 +28,7 @@ type listingCost struct {
 }
 
 func TestListsCostNoMoreRequestsThanTheyShow(t *testing.T) {
-	scale := 1000
+	scale := 4 * smallScale
 	if text := os.Getenv(scaleEnv); text != "" {
 		if scale, _ = strconv.Atoi(strings.TrimSpace(text)); scale <= smallScale {
 			t.Fatalf("%s must be a number above %d", scaleEnv, smallScale)
