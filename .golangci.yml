@@ -130,6 +130,7 @@ linters:
             - github.com/rocketmqgo/rocketmq-go/internal/namesrv$
             - github.com/rocketmqgo/rocketmq-go/internal/opaque$
             - github.com/rocketmqgo/rocketmq-go/internal/route$
+            - github.com/rocketmqgo/rocketmq-go/internal/tlsfiles$
             - github.com/rocketmqgo/rocketmq-go/internal/task$
             - github.com/rocketmqgo/rocketmq-go/internal/wakeup$
             - github.com/rocketmqgo/rocketmq-go/remote$

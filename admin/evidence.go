@@ -76,19 +76,19 @@ func (e *evidence) ofSetAside() Standing {
 	return standing(OutcomeUnknown, "%s, and no member says what has become of it since", setAside)
 }
 
-// lastAttempt returns the group's latest call of its handler in the trace.
-func (e *evidence) lastAttempt() (attempt, bool) {
+// lastAttempt returns the group's latest call of its handler in the trace, or the zero attempt.
+func (e *evidence) lastAttempt() attempt {
 	for _, a := range slices.Backward(e.history.attempts) {
 		if a.group == e.group.Name {
-			return a, true
+			return a
 		}
 	}
-	return attempt{}, false
+	return attempt{}
 }
 
 // tracedAsHandled is false for a success that a retry follows: Java's trace has one result for a batch of which some failed.
 func (e *evidence) tracedAsHandled() bool {
-	last, _ := e.lastAttempt()
+	last := e.lastAttempt()
 	switch c := e.copy; {
 	case !last.succeeded || c == nil || c.group == "":
 		return last.succeeded
@@ -104,7 +104,7 @@ func (e *evidence) tracedAsHandled() bool {
 func (e *evidence) pending(format string, args ...any) Standing {
 	s := standing(OutcomeWaiting, format, args...)
 	s.Attempt = e.copy.ReconsumeTimes + 1
-	if last, _ := e.lastAttempt(); last.ended && last.number >= s.Attempt && e.copy.group == "" { // it is retried from a member's memory
+	if last := e.lastAttempt(); last.ended && last.number >= s.Attempt && e.copy.group == "" { // it is retried from a member's memory
 		s.Attempt = last.number + 1
 	}
 	if e.copy.group != "" || s.Attempt > 1 {
@@ -228,7 +228,7 @@ func (e *evidence) passed(why string) Standing {
 	if e.position.uncounted != "" {
 		return standing(OutcomeUnknown, "the group has passed it, but may still have it leased: %s", e.position.uncounted)
 	}
-	if last, _ := e.lastAttempt(); last.ended && last.number > e.copy.ReconsumeTimes {
+	if last := e.lastAttempt(); last.ended && last.number > e.copy.ReconsumeTimes {
 		return standing(OutcomeUnknown, "the group has passed it, but the trace shows that attempt %d failed, and no retry is found", last.number)
 	}
 	return standing(OutcomeUnknown, "the group has passed it, and no retry is found, but %s: it was handled, or else skipped", why)

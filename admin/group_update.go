@@ -44,7 +44,7 @@ func (a *groupUpdater) PlanGroupUpdate(ctx context.Context, update GroupUpdate) 
 		return nil, err
 	}
 	holders := all.masters().where(func(n node) bool { return slices.Contains(group.Brokers, n.broker) || r.results[n] != nil })
-	if holders, err = holders.named("Brokers", update.Brokers); err != nil {
+	if holders, err = holders.named(update.Brokers); err != nil {
 		return nil, err
 	}
 	if len(update.Brokers) > 0 { // the other brokers' silence does not matter then

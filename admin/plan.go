@@ -204,14 +204,14 @@ func (s step) apply(ctx context.Context) error {
 }
 
 // named keeps the nodes of the brokers with those names, and the nodes at those addresses. No name means all.
-func (all nodes) named(field string, wanted []string) (nodes, error) {
+func (all nodes) named(wanted []string) (nodes, error) {
 	is := func(n node, name string) bool {
 		name = strings.TrimSpace(name)
 		return name != "" && (n.broker == name || n.addr == name)
 	}
 	for _, name := range wanted {
 		if !slices.ContainsFunc(all, func(n node) bool { return is(n, name) }) {
-			return nil, invalid.Fieldf(field, "there is no %q, only %q", name, all.masters())
+			return nil, invalid.Fieldf("Brokers", "there is no %q, only %q", name, all.masters())
 		}
 	}
 	return all.where(func(n node) bool {

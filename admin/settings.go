@@ -227,5 +227,5 @@ func (a *brokerClient) namedNodes(ctx context.Context, brokers []string) (nodes,
 	if err != nil {
 		return nil, err
 	}
-	return all.named("Brokers", brokers)
+	return all.named(brokers)
 }

@@ -55,7 +55,7 @@ func (a *topicUpdater) PlanTopicUpdate(ctx context.Context, update TopicUpdate) 
 	case route.IsStatic():
 		return nil, staticTopicRefusal(update.Name)
 	}
-	chosen, err := all.masters().named("Brokers", update.Brokers)
+	chosen, err := all.masters().named(update.Brokers)
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func (a *topicAdmin) CreateTopic(ctx context.Context, spec TopicSpec) ([]Result,
 	if all.ownTopic(a.namespace.Wrap(spec.Name)) {
 		return nil, reservedTopic(spec.Name)
 	}
-	chosen, err := all.masters().named("Brokers", spec.Brokers)
+	chosen, err := all.masters().named(spec.Brokers)
 	if err != nil {
 		return nil, err
 	}

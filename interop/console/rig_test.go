@@ -64,7 +64,9 @@ func onSite(t *testing.T, spec testcluster.Spec, test func(t *testing.T, s *site
 
 func (s *site) wire(name string) string { return s.config.Namespace + "%" + name }
 
-func (s *site) createTopic(name string, brokers ...string) { s.CreateTopic(s.wire(name), 1, brokers...) }
+func (s *site) createTopic(name string, brokers ...string) {
+	s.CreateTopic(s.wire(name), 1, brokers...)
+}
 
 func (s *site) createGroup(name string) {
 	s.t.Helper()

@@ -127,7 +127,7 @@ func has(attrs []attribute.KeyValue, wanted ...string) bool {
 	return !slices.ContainsFunc(wanted, func(pair string) bool {
 		key, want, _ := strings.Cut(pair, "=")
 		value, present := set.Value(attribute.Key(key))
-		return present != (want != "") || present && value.Emit() != want
+		return present != (want != "") || present && value.String() != want
 	})
 }
 

@@ -16,7 +16,7 @@ func ExampleObserve() {
 
 	stop, err := oteloutbox.Observe(box, oteloutbox.Config{})
 	check(err)
-	defer stop()
+	defer func() { check(stop()) }()
 }
 
 func check(err error) {
