@@ -138,8 +138,9 @@ func TestAdminSaysThatNoBrokerLeadsAStaticQueue(t *testing.T) {
 	})
 }
 
-// The tests' own names end in a dash and a number.
 func TestAdminListsNoneOfRocketMQsOwnTopicsAndGroups(t *testing.T) {
+	// The tests' own names end in a number, but for the test cluster's reader and the quickstart's topic and group.
+	unnumbered := []string{"testcluster-reader", "greetings", "readers"}
 	atDesk(t, 1, func(t *testing.T, d *desk) {
 		d.createGroup()
 		topics, topicsErr := d.admin.ApplicationTopicNames(d.ctx)
@@ -158,7 +159,7 @@ func TestAdminListsNoneOfRocketMQsOwnTopicsAndGroups(t *testing.T) {
 			listed = append(listed, group)
 		}
 		for _, name := range listed {
-			if !strings.ContainsAny(name, "0123456789") && name != "testcluster-reader" || name == "TBW102" {
+			if !strings.ContainsAny(name, "0123456789") && !slices.Contains(unnumbered, name) || name == "TBW102" {
 				t.Errorf("%q is listed", name)
 			}
 		}
@@ -213,6 +214,8 @@ func TestAdminReadsTablesInPages(t *testing.T) {
 }
 
 func TestAdminReadsAGroupTableLargerThanAFrame(t *testing.T) {
+	testcluster.SkipOnReal(t)
+	t.Parallel()
 	for _, version := range []broker.Version{broker.V4, broker.V5} {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()

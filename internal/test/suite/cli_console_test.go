@@ -126,9 +126,9 @@ func TestCommandConsoleShowsEveryPageWithUsersTextAsText(t *testing.T) {
 			}
 		}
 		check(http.StatusOK, "/", "2 of 2", "Stored since its start")
-		check(http.StatusOK, "/topics", d.topic)
+		check(http.StatusOK, "/topics?q="+d.topic, d.topic+"</a>")
 		check(http.StatusOK, "/topics/show?name="+d.topic, "<dd>62</dd>", d.group)
-		check(http.StatusOK, "/groups", d.group+`</a> <span class="badge bad">inconsistent subscriptions`)
+		check(http.StatusOK, "/groups?q="+d.group, d.group+`</a> <span class="badge bad">inconsistent subscriptions`)
 		check(http.StatusOK, "/groups/show?name="+d.group, "Inconsistent subscriptions", escaped)
 		check(http.StatusOK, "/groups/reset?to=1h&group="+d.group+"&topic="+d.topic, "replays")
 		check(http.StatusOK, "/messages?topic="+d.topic, escaped, "newest first", "Earlier messages")
@@ -138,7 +138,7 @@ func TestCommandConsoleShowsEveryPageWithUsersTextAsText(t *testing.T) {
 		check(http.StatusOK, "/messages?topic="+d.topic+"&q="+url.QueryEscape(markup), sent.OffsetMsgID)
 		check(http.StatusOK, "/messages?to=1h&topic="+d.topic+"&q="+url.QueryEscape(markup), "No messages")
 		check(http.StatusOK, "/messages/show?id="+sent.OffsetMsgID, escaped+" = "+escaped, "Message id", "Offset id")
-		check(http.StatusOK, "/dead-letters", d.group)
+		check(http.StatusOK, "/dead-letters?q="+d.group, d.group+"</a>")
 		check(http.StatusOK, "/dead-letters?group="+d.group, "Resend")
 		check(http.StatusBadRequest, "/messages?topic="+d.topic+"&from="+url.QueryEscape(markup), "is not a time")
 		check(http.StatusNotFound, "/topics/show?name="+url.QueryEscape(markup), "topic not found")

@@ -22,6 +22,7 @@ func (r *rig) wantStandby(c anyConsumer) {
 }
 
 func TestRollingDeployOfAnotherFilterSkipsNothingWhileAnOldMemberLives(t *testing.T) {
+	t.Parallel()
 	for name, deploy := range map[string]struct {
 		before, after consumer.Filter
 		oldTags       string

@@ -60,6 +60,7 @@ func TestLongJobsRunOnceThroughAScaleUp(t *testing.T) {
 }
 
 func TestRollingRestartRepeatsNothingThoughSomeCallsAreLong(t *testing.T) {
+	t.Parallel()
 	for name, order := range map[string]consumer.Order{"concurrent": consumer.Concurrent, "by key": consumer.OrderByKey} {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, 6, func(_ *testing.T, r *rig) {
@@ -86,6 +87,7 @@ func TestRollingRestartRepeatsNothingThoughSomeCallsAreLong(t *testing.T) {
 }
 
 func TestShutdownThatRunsOutOfTimeRepeatsOnlyWhatItCutOff(t *testing.T) {
+	t.Parallel()
 	for name, heedsContext := range map[string]bool{"the handler returns": true, "the handler goes on": false} {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, 2, func(t *testing.T, r *rig) {
@@ -247,6 +249,7 @@ func TestLongCallThatFailsDuringAHandOverIsRetriedBeforeTheQueueMoves(t *testing
 }
 
 func TestLongCallThatFailsLateInAHandOverRepeatsNothingElse(t *testing.T) {
+	t.Parallel()
 	for name, order := range map[string]consumer.Order{"its send-back is refused once": consumer.Concurrent, "by key": consumer.OrderByKey} {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, 1, func(_ *testing.T, r *rig) {

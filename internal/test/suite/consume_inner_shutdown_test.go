@@ -117,6 +117,7 @@ func oneByOne(handle consumer.Handler) consumer.BatchHandler {
 
 // With any other context the consumer cannot know who calls, so that Shutdown waits for its own caller.
 func TestShutdownThatWaitsForItsCallerHoldsOneQueueUntilADeadline(t *testing.T) {
+	t.Parallel()
 	hook := func(config *consumer.PushConfig, hooks rocketmq.Hooks) { config.Hooks = append(config.Hooks, hooks) }
 	for name, install := range map[string]func(config *consumer.PushConfig, shutDown func(rocketmq.Queue)){
 		"a handler": func(config *consumer.PushConfig, shutDown func(rocketmq.Queue)) {

@@ -12,6 +12,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/broker"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/compress"
+	"github.com/rocketmqgo/rocketmq-go/internal/test/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -29,6 +30,7 @@ type memoryRig struct {
 const memoryTopic = "weighed"
 
 func onMemoryRig(t *testing.T, queues int, test func(*testing.T, *memoryRig)) {
+	testcluster.SkipOnReal(t)
 	synctest.Test(t, func(t *testing.T) {
 		cluster, err := broker.Start(broker.Config{InMemory: true})
 		sendCheck(t, err)

@@ -33,6 +33,7 @@ func (r *rig) reset(timestamp int64) {
 }
 
 func TestResetReplaysAndIgnoresResultsFromBeforeIt(t *testing.T) {
+	t.Parallel()
 	for name, order := range orderModes {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, 1, func(t *testing.T, r *rig) {

@@ -65,6 +65,7 @@ func (r *rig) awaitOversizeDeadLetter(body string) {
 
 // A broker adds properties to each copy that it makes, and refuses the copy if they pass its limit.
 func TestMessageTooLargeToCopyEndsAsADeadLetterAndItsQueueGoesOn(t *testing.T) {
+	t.Parallel()
 	concurrent := func(r *rig, config consumer.PushConfig, y *tray) { r.start(config, y.failingTheOversize) }
 	for name, test := range map[string]struct {
 		size, following int
@@ -105,6 +106,7 @@ func TestMessageTooLargeToCopyEndsAsADeadLetterAndItsQueueGoesOn(t *testing.T) {
 }
 
 func TestMessageTooLargeToCopyGivesWayUnderTheDefaultRetryLimit(t *testing.T) {
+	t.Parallel()
 	testcluster.Run(t, testcluster.Spec{FakeTimeLimit: 2 * time.Hour}, func(t *testing.T, c *testcluster.Cluster) {
 		c.Embedded() // its retries take minutes
 		r := newRig(t, c, 1)
@@ -119,6 +121,7 @@ func TestMessageTooLargeToCopyGivesWayUnderTheDefaultRetryLimit(t *testing.T) {
 }
 
 func TestMessageWithTheLargestBodyEndsAsADeadLetter(t *testing.T) {
+	t.Parallel()
 	for name, deleted := range map[string]bool{"copied by the broker": false, "sent from memory": true} {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, 1, func(_ *testing.T, r *rig) {

@@ -44,6 +44,7 @@ func pauseWithRetriesPending(r *rig, config consumer.PushConfig, count int) (_ *
 }
 
 func TestPausedTopicRunsNoRetriesAndSpendsNone(t *testing.T) {
+	t.Parallel()
 	test := func(mode consumer.RequestMode) func(*testing.T, *rig) {
 		return func(_ *testing.T, r *rig) {
 			config := r.config()

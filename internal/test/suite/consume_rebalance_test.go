@@ -39,6 +39,7 @@ func (r *rig) keepSending(batch int, edits ...func(int, *rocketmq.Message)) (sto
 }
 
 func TestRollingRestartsLoseRepeatAndReorderNothing(t *testing.T) {
+	t.Parallel()
 	for name, order := range orderModes {
 		t.Run(name, func(t *testing.T) {
 			testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {

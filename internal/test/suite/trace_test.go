@@ -138,8 +138,10 @@ func TestTraceOfABatchHasEachMessagesOwnResult(t *testing.T) {
 		results, err := r.producer().SendBatch(t.Context(), []*rocketmq.Message{sendText(topic, "good"), sendText(topic, "slow")})
 		sendCheck(t, err)
 		c.Eventually("both messages", func() bool { return len(c.Read(topic)) == 2 })
-		r.consume(group, topic, func(context.Context, []*rocketmq.Delivery) error {
-			return consumer.BatchError{1: consumer.DeadLetter(context.DeadlineExceeded)}
+		r.consume(group, topic, func(_ context.Context, batch []*rocketmq.Delivery) error {
+			// A producer's first messages go in requests of their own, so either may be stored first.
+			slow := slices.IndexFunc(batch, func(d *rocketmq.Delivery) bool { return string(d.Body) == "slow" })
+			return consumer.BatchError{slow: consumer.DeadLetter(context.DeadlineExceeded)}
 		})
 		r.awaitStored(6)
 		for i, outcome := range []string{"true||0", "false||1"} {

@@ -19,7 +19,7 @@ type realBackend struct{ *realcluster.Cluster }
 // A kind is the part of a Spec that needs a real cluster of its own.
 type kind struct{ secure, twoMasters, replicated bool }
 
-// pool holds the shared cluster, and the latest other kind until a test wants a different one.
+// pool keeps each kind of cluster until the tests end, since a start costs far more than an idle one.
 type pool struct {
 	turn     sync.RWMutex // a test that runs alone holds it for writing
 	mu       sync.Mutex
@@ -60,9 +60,6 @@ func borrowReal(t testing.TB, version string, spec Spec) *Cluster {
 }
 
 func (p *pool) get(k kind, config realcluster.Config) (*realcluster.Cluster, error) {
-	if err := p.drop(func(other kind) bool { return other != k && other != kind{} }); err != nil {
-		return nil, err
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.clusters[k] == nil {

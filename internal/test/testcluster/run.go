@@ -112,6 +112,13 @@ func Run(t *testing.T, spec Spec, test func(t *testing.T, c *Cluster)) {
 	}
 }
 
+// SkipOnReal skips a test that starts an embedded cluster of its own, where a run on a real one would only repeat it.
+func SkipOnReal(t *testing.T) {
+	if os.Getenv(VersionEnv) != "" {
+		t.Skip(onlyEmbedded)
+	}
+}
+
 // ForBenchmark returns the shared cluster, on sockets and in real time.
 func ForBenchmark(b *testing.B) *Cluster {
 	if version := os.Getenv(VersionEnv); version != "" {
