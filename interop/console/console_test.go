@@ -208,7 +208,7 @@ func TestPagesTellWhatHappenedAndFitWithLongNames(t *testing.T) {
 		b.wantPart("#queues", "retrying a failed message: card declined")
 		s.Eventually("each group's outcome", func() bool {
 			b.open("/messages/timeline?q=" + key)
-			return b.text(".standings .badge") == "dead-lettered\nretrying\nfiltered out"
+			return b.text(".standings .badge:not(.due)") == "dead-lettered\nretrying\nfiltered out"
 		})
 		b.wantPart(".events", "stored", "dead-lettered")
 
