@@ -49,6 +49,9 @@ type site struct {
 func onSite(t *testing.T, spec testcluster.Spec, test func(t *testing.T, s *site)) {
 	spec.Sockets = true
 	testcluster.Run(t, spec, func(t *testing.T, c *testcluster.Cluster) {
+		if c.Is4x() && !c.IsReal() {
+			t.Skip("a browser is costly, and the behaviour suite has these pages on RocketMQ 4")
+		}
 		s := &site{Cluster: c, t: t, config: c.ClientConfig()}
 		s.config.Namespace, s.config.RequestTimeout = c.Name("ns"), 30*time.Second
 		var err error
