@@ -106,7 +106,6 @@ func TestMessageTooLargeToCopyEndsAsADeadLetterAndItsQueueGoesOn(t *testing.T) {
 }
 
 func TestMessageTooLargeToCopyGivesWayUnderTheDefaultRetryLimit(t *testing.T) {
-	t.Parallel()
 	testcluster.Run(t, testcluster.Spec{FakeTimeLimit: 2 * time.Hour}, func(t *testing.T, c *testcluster.Cluster) {
 		c.Embedded() // its retries take minutes
 		r := newRig(t, c, 1)
