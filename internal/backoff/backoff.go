@@ -27,9 +27,12 @@ func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.Next()) }
 
 // Sleep waits for d or for the end of ctx, and reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+	// No timer is made for a time that is over. Go 1.26 can crash on those under synctest with -race.
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
 	}
 	return ctx.Err() == nil
 }
