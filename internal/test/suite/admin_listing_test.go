@@ -141,7 +141,7 @@ func TestAdminSaysThatNoBrokerLeadsAStaticQueue(t *testing.T) {
 func TestAdminListsNoneOfRocketMQsOwnTopicsAndGroups(t *testing.T) {
 	// The tests' own names end in a number, but for the test cluster's reader and the quickstart's topic and group.
 	unnumbered := []string{"testcluster-reader", "greetings", "readers"}
-	atDesk(t, 1, func(t *testing.T, d *desk) {
+	atDeskOn(t, listsEverything, 1, func(t *testing.T, d *desk) {
 		d.createGroup()
 		topics, topicsErr := d.admin.ApplicationTopicNames(d.ctx)
 		groups, groupsErr := d.admin.GroupNames(d.ctx)

@@ -31,8 +31,16 @@ func newDesk(t *testing.T, c *testcluster.Cluster, queues int) *desk {
 }
 
 func atDesk(t *testing.T, queues int, test func(t *testing.T, d *desk)) {
-	testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) { test(t, newDesk(t, c, queues)) })
+	atDeskOn(t, testcluster.Spec{}, queues, test)
 }
+
+func atDeskOn(t *testing.T, spec testcluster.Spec, queues int, test func(t *testing.T, d *desk)) {
+	testcluster.Run(t, spec, func(t *testing.T, c *testcluster.Cluster) { test(t, newDesk(t, c, queues)) })
+}
+
+// listsEverything is for a test that describes all topics or groups. Beside another test's
+// half-made static topic, that would rightly be reported as incomplete.
+var listsEverything = testcluster.Spec{Exclusive: true}
 
 func (d *desk) newAdmin(config admin.Config) *admin.Admin {
 	d.t.Helper()

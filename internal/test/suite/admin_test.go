@@ -18,7 +18,7 @@ import (
 type passOn = func(remote.Command) (remote.Command, error)
 
 func TestAdminCreatesGrowsAndDeletesATopicOnEveryBroker(t *testing.T) {
-	atDesk(t, 0, func(t *testing.T, d *desk) {
+	atDeskOn(t, listsEverything, 0, func(t *testing.T, d *desk) {
 		skipIf(t, d.Cluster, typedTopics)
 		create := func(spec admin.TopicSpec) ([]admin.Result, error) {
 			spec.Name = d.topic

@@ -50,8 +50,13 @@ type shell struct {
 
 // inShell runs a test with NAMESRV_ADDR set, and a topic of that many queues on each broker.
 func inShell(t *testing.T, queues int, test func(t *testing.T, d *desk, sh shell)) {
-	testcluster.Run(t, testcluster.Spec{Sockets: true}, func(t *testing.T, c *testcluster.Cluster) {
-		test(t, newDesk(t, c, queues), shell{t: t, env: []string{"NAMESRV_ADDR=" + c.AdminConfig().NamesrvAddr}})
+	inShellOn(t, testcluster.Spec{}, queues, test)
+}
+
+func inShellOn(t *testing.T, spec testcluster.Spec, queues int, test func(t *testing.T, d *desk, sh shell)) {
+	spec.Sockets = true
+	atDeskOn(t, spec, queues, func(t *testing.T, d *desk) {
+		test(t, d, shell{t: t, env: []string{"NAMESRV_ADDR=" + d.AdminConfig().NamesrvAddr}})
 	})
 }
 

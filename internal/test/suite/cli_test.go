@@ -18,7 +18,7 @@ import (
 )
 
 func TestCommandManagesTopics(t *testing.T) {
-	inShell(t, 0, func(t *testing.T, d *desk, sh shell) {
+	inShellOn(t, listsEverything, 0, func(t *testing.T, d *desk, sh shell) {
 		sh.shows(sh.run("topic", "create", " "+d.topic, "--queues=1", "--broker=broker-b, "), "RESULT broker-b "+d.Addr("broker-b")+" ok")
 		sh.shows(sh.run("topic", "create", d.topic, "-q", "2"), "broker-a "+d.Addr("broker-a")+" ok")
 		d.sendTo(d.queueOnB(1), 3)
@@ -102,7 +102,7 @@ func TestCommandFollowsATopicAndConsumesAsAGroup(t *testing.T) {
 }
 
 func TestCommandShowsResetsAndDeletesAGroup(t *testing.T) {
-	inShell(t, 1, func(t *testing.T, d *desk, sh shell) {
+	inShellOn(t, listsEverything, 1, func(t *testing.T, d *desk, sh shell) {
 		sh.run("group", "create", d.group)
 		d.sendTo(d.queue(0), 5)
 		d.commit(d.queue(0), 2)

@@ -91,6 +91,10 @@ func TestDifferentialStaticTopic(t *testing.T) {
 	runTwins(t, testcluster.Spec{}, func(w *twins) {
 		topic, group := w.name("t"), w.name("g")
 		create, _ := testcluster.CreateStaticTopic(topic, 4, "broker-a", []string{"elsewhere", "broker-a"})
+		defer func() { // half of its queues have no broker, so every later listing would be incomplete
+			w.c.Call("broker-a", remote.Command{Code: remote.DeleteTopicInBroker, Header: remote.TopicHeader{Topic: topic}})
+			w.c.Call("namesrv", remote.Command{Code: remote.DeleteTopicInNamesrv, Header: remote.DeleteRouteHeader{Topic: topic}})
+		}()
 		w.same(twinRequest{code: create.Code, header: create.Header, body: create.Body})
 		if w.c.Is4x() {
 			return
