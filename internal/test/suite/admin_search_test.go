@@ -93,10 +93,13 @@ func TestAdminSaysThatAKeyHasMoreThanMaxMatches(t *testing.T) {
 
 func TestAdminFindsMessagesThatAddUpToMoreThanAFrame(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
-		sent := d.sendTo(d.queue(0), 64, withKey("large"), func(_ int, m *rocketmq.Message) {
-			m.Body = make([]byte, 300<<10)
-			_, _ = rand.Read(m.Body) // so that it does not compress
-		})
+		var sent []string
+		for range 16 { // a busy broker would not store them all within one send's timeout
+			sent = append(sent, d.sendTo(d.queue(0), 4, withKey("large"), func(_ int, m *rocketmq.Message) {
+				m.Body = make([]byte, 300<<10)
+				_, _ = rand.Read(m.Body) // so that it does not compress
+			})...)
+		}
 		d.awaitIndexed()
 		found, err := d.admin.FindByKey(d.ctx, d.topic, "large")
 		if err != nil || !slices.Equal(slices.Sorted(slices.Values(storedBodies(found))), slices.Sorted(slices.Values(sent))) {

@@ -116,6 +116,7 @@ func TestSendBatchFailsOnlyItsBadMessagesAndTheirKeys(t *testing.T) {
 		if results, err := p.SendBatch(t.Context(), nil); len(results) != 0 || err != nil {
 			t.Errorf("an empty batch gave %v, %v", results, err)
 		}
+		sendOK(t, p, sendKeyed(topic, "c", "first")) // or the two keys would leave in requests of their own, in either order
 		results, err := p.SendBatch(t.Context(), []*rocketmq.Message{
 			sendKeyed(topic, "a", "a1"),
 			sendKeyed(topic, "a", ""),
@@ -131,7 +132,7 @@ func TestSendBatchFailsOnlyItsBadMessagesAndTheirKeys(t *testing.T) {
 				t.Errorf("message %d: got %v, want %v", i, results[i].Err, want)
 			}
 		}
-		sendExpectStored(t, c, topic, "a1", "b1")
+		sendExpectStored(t, c, topic, "first", "a1", "b1")
 	})
 }
 
