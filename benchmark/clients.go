@@ -46,9 +46,12 @@ type programs struct {
 }
 
 // buildPrograms also builds our client's program against the library in the checkout other, unless that is empty.
-func buildPrograms(ctx context.Context, dir, other string, withJava bool) (programs, error) {
+func buildPrograms(ctx context.Context, dir, other string, withJava, withCommand bool) (programs, error) {
 	p := programs{dir: dir}
 	commands := [][]string{{"go", "build", "-o", dir, "./clients/..."}}
+	if withCommand {
+		commands = append(commands, []string{"go", "-C", "..", "build", "-o", dir, "./cmd/rocketmq"})
+	}
 	if other != "" {
 		checkout, err := filepath.Abs(other)
 		if err != nil {
@@ -68,7 +71,7 @@ func buildPrograms(ctx context.Context, dir, other string, withJava bool) (progr
 			return p, err
 		}
 		p.classPath = dir + string(os.PathListSeparator) + jars
-		commands = append(commands, []string{"javac", "-proc:none", "-cp", jars, "-d", dir, "clients/java/Bench.java"})
+		commands = append(commands, []string{"javac", "-proc:none", "-cp", jars, "-sourcepath", "clients/java", "-d", dir, "clients/java/Bench.java"})
 	}
 	for _, command := range commands {
 		if out, err := exec.CommandContext(ctx, command[0], command[1:]...).CombinedOutput(); err != nil {
@@ -84,7 +87,7 @@ type process struct {
 	command *exec.Cmd
 	jobs    io.WriteCloser
 	results *json.Decoder
-	warm    bool // it has had a warm-up
+	warm    map[load.Kind]bool // the kinds on which it has had a warm-up
 }
 
 func (p programs) start(ctx context.Context, client string) (*process, error) {
@@ -115,7 +118,7 @@ func (p programs) start(ctx context.Context, client string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &process{name: client, command: cmd, jobs: jobs, results: json.NewDecoder(results)}, cmd.Start()
+	return &process{name: client, command: cmd, jobs: jobs, results: json.NewDecoder(results), warm: map[load.Kind]bool{}}, cmd.Start()
 }
 
 func (p *process) run(job load.Job) (result load.Result, err error) {

@@ -42,7 +42,7 @@ func (r *runner) runIdle(ctx context.Context, workloads []workload) (rows []idle
 	for _, w := range workloads {
 		for _, client := range r.entered(w) {
 			s := &idleService{idleRow: idleRow{Workload: w, Client: client}}
-			if s.job, err = r.prepare(ctx, w); err != nil {
+			if s.job, _, err = r.prepare(ctx, w); err != nil {
 				return nil, err
 			}
 			if s.relay, err = r.cluster.startRelay(relay.Config{Count: true}); err != nil {

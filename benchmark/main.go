@@ -21,14 +21,14 @@ import (
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
-	"github.com/rocketmqgo/rocketmq-go/internal/test/realcluster"
 )
 
 type options struct {
-	namesrvAddr           string
+	launch                launcher
 	workloads, clients    *regexp.Regexp
 	other                 string
 	rounds                int
+	maxBacklog            int64
 	roundTime, warmUpTime time.Duration
 	settleTime, idleTime  time.Duration
 	out                   string
@@ -40,25 +40,29 @@ func (o *options) entered(w workload) []string {
 		if client == otherBuild {
 			return o.other == ""
 		}
-		return !o.clients.MatchString(client) || client == officialGoTuned && !w.Kind.Drains() && w.Kind != load.Latency // only its consumers have settings to tune
+		return !o.clients.MatchString(client)
 	})
 }
 
 func main() {
-	o := options{workloads: regexp.MustCompile("^main$"), clients: regexp.MustCompile("")}
+	o := options{launch: launchRocketMQ, workloads: regexp.MustCompile("^main$"), clients: regexp.MustCompile("")}
 	pattern := func(into **regexp.Regexp) func(string) error {
 		return func(text string) (err error) {
 			*into, err = regexp.Compile("(?i)^(" + text + ")$")
 			return err
 		}
 	}
-	flag.StringVar(&o.namesrvAddr, "namesrv", "", "use this cluster, of one broker unless all workloads are idle, and leave gigabytes of topics in it (default: start RocketMQ "+rocketMQVersion+")")
-	flag.Func("workloads", "a `regexp` for the names of workloads, or of their sets: main, distant, consume, pop, extra, scale, idle (default main)", pattern(&o.workloads))
+	flag.Func("namesrv", "use the cluster at this `address`, of one broker unless all workloads are idle, and leave gigabytes of topics in it (default: start RocketMQ "+rocketMQVersion+")", func(addr string) error {
+		o.launch = useRunning(addr)
+		return nil
+	})
+	flag.Func("workloads", "a `regexp` for the names of workloads, or of their sets: main, wide, extra, scale, idle (default main)", pattern(&o.workloads))
 	flag.Func("clients", "a `regexp` for the names of clients (default: all)", pattern(&o.clients))
 	flag.StringVar(&o.other, "other", "", "also run our client as built from the checkout in this `directory`, and compare the two round by round")
-	flag.IntVar(&o.rounds, "rounds", 5, "measured rounds of each workload, on each client; one stops early once it has had 3 rounds and 20 s")
-	flag.DurationVar(&o.roundTime, "time", time.Second, "length of a round that sends")
-	flag.DurationVar(&o.warmUpTime, "warm-up", 20*time.Second, "length of a JVM's first warm-up; its later ones take half as long, and a Go client's a twentieth")
+	flag.IntVar(&o.rounds, "rounds", 3, "measured rounds of each workload, on each client")
+	flag.DurationVar(&o.roundTime, "time", 3*time.Second, "length of a round")
+	flag.Int64Var(&o.maxBacklog, "max-backlog", 0, "store at most this many `messages` for a consumer, as for a quick trial (default: no limit)")
+	flag.DurationVar(&o.warmUpTime, "warm-up", 20*time.Second, "length of a JVM's first warm-up; its later ones take a half or a quarter as long, and a Go client's a twentieth")
 	flag.DurationVar(&o.settleTime, "settle", 45*time.Second, "how long an idle workload waits before it is measured")
 	flag.DurationVar(&o.idleTime, "idle-time", time.Minute, "how long an idle workload is measured")
 	flag.StringVar(&o.out, "out", "results", "`directory` for results.json and chart.svg")
@@ -76,8 +80,8 @@ func benchmark(ctx context.Context, o options, tables io.Writer) error {
 	chosen := slices.DeleteFunc(workloads(), func(w workload) bool {
 		return !o.workloads.MatchString(w.Name) && !o.workloads.MatchString(w.Set) || len(o.entered(w)) == 0
 	})
-	if len(chosen) == 0 || o.rounds < 1 {
-		return errors.New("nothing to run: -workloads and -clients must match one, and -rounds must be at least 1")
+	if len(chosen) == 0 || o.rounds < 1 || o.maxBacklog < 0 {
+		return errors.New("nothing to run: -workloads and -clients must match one, -rounds must be at least 1, and -max-backlog not negative")
 	}
 	if err := os.MkdirAll(o.out, 0o755); err != nil {
 		return err
@@ -91,73 +95,36 @@ func benchmark(ctx context.Context, o options, tables io.Writer) error {
 	log.Print("building the clients")
 	r := runner{options: o}
 	withJava := slices.ContainsFunc(chosen, func(w workload) bool { return slices.ContainsFunc(o.entered(w), isJava) })
-	if r.programs, err = buildPrograms(ctx, dir, o.other, withJava); err != nil {
+	withCommand := slices.ContainsFunc(chosen, func(w workload) bool { return w.Kind == load.Lines })
+	if r.programs, err = buildPrograms(ctx, dir, o.other, withJava, withCommand); err != nil {
 		return err
 	}
 
 	results := report{Machine: fmt.Sprintf("%s/%s, %d CPUs, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())}
 	defer func() { results.writeTables(tables) }() // a failure keeps what was measured before it
-	var busy, idle []workload
-	for _, w := range chosen {
-		if w.Kind == load.Idle {
-			idle = append(idle, w)
-		} else {
-			busy = append(busy, w)
+	for _, group := range byCluster(chosen) {
+		if err = errors.Join(err, r.runOnOneCluster(ctx, group, &results)); ctx.Err() != nil {
+			break
 		}
-	}
-	if len(busy) > 0 {
-		err = r.onCluster(ctx, realcluster.Config{FullSpeed: true}, func() error { return r.runHeats(ctx, busy, &results) })
-	}
-	if len(idle) > 0 && err == nil {
-		err = r.onCluster(ctx, realcluster.Config{Brokers: []realcluster.Broker{{Name: "broker-a"}, {Name: "broker-b"}}}, func() (err error) {
-			results.Idle, err = r.runIdle(ctx, idle)
-			return errors.Join(err, results.save(o.out))
-		})
 	}
 	return err
 }
 
-// onCluster sets r.cluster for the time of work. It starts one like config, unless the user has named one.
-func (r *runner) onCluster(ctx context.Context, config realcluster.Config, work func() error) (err error) {
-	addr := r.namesrvAddr
-	if addr == "" {
-		log.Print("starting RocketMQ " + rocketMQVersion)
-		config.Version = rocketMQVersion
-		started, err := realcluster.Start(ctx, config)
-		if err != nil {
-			return err
-		}
-		defer started.Close()
-		addr = started.NamesrvAddr()
+func (r *runner) runOnOneCluster(ctx context.Context, workloads []workload, results *report) error {
+	access, stop, err := r.launch(ctx, clusterFor(workloads[0]))
+	if err != nil {
+		return err
 	}
-	if r.cluster, err = connect(ctx, addr); err != nil {
+	defer stop()
+	if r.cluster, err = connect(ctx, access); err != nil {
 		return err
 	}
 	defer r.cluster.Close()
-	return work()
-}
-
-func (r *runner) runHeats(ctx context.Context, workloads []workload, results *report) error {
-	if brokers := len(r.cluster.brokers); brokers != 1 {
-		return fmt.Errorf("the workloads are for one broker, and the cluster has %d", brokers)
+	if workloads[0].Kind != load.Idle {
+		return r.runHeats(ctx, workloads, results)
 	}
-	r.jvms = map[string]*process{}
-	defer func() {
-		for _, jvm := range r.jvms {
-			jvm.stop()
-		}
-	}()
-	for _, heat := range heats(workloads) {
-		rows, err := r.run(ctx, heat)
-		if err != nil {
-			return err
-		}
-		results.Rows = append(results.Rows, rows...)
-		if err := results.save(r.out); err != nil {
-			return err
-		}
-	}
-	return nil
+	results.Idle, err = r.runIdle(ctx, workloads)
+	return errors.Join(err, results.save(r.out))
 }
 
 func (r report) save(dir string) error {

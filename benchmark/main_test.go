@@ -1,24 +1,30 @@
 package main
 
 import (
+	"context"
+	"crypto/tls"
 	"encoding/json"
 	"encoding/xml"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
+	"github.com/rocketmqgo/rocketmq-go/broker"
 	"github.com/rocketmqgo/rocketmq-go/broker/brokertest"
+	"github.com/rocketmqgo/rocketmq-go/internal/test/realcluster"
+	"github.com/rocketmqgo/rocketmq-go/internal/test/testcert"
 )
 
 // The embedded broker says nothing about speed. This shows that every client runs and is counted.
 func TestEveryClientRunsAndIsReported(t *testing.T) {
 	o := options{
-		namesrvAddr: brokertest.Start(t).ClientConfig().NamesrvAddr,
-		workloads:   regexp.MustCompile("^(sync-100|idle-service)$"), clients: regexp.MustCompile(""), other: "..",
+		launch:    useRunning(brokertest.Start(t).NamesrvAddr()),
+		workloads: regexp.MustCompile("^(sync-100|idle-service)$"), clients: regexp.MustCompile(""), other: "..",
 		idleTime: 100 * time.Millisecond,
 		rounds:   1, roundTime: 100 * time.Millisecond, warmUpTime: 100 * time.Millisecond, out: t.TempDir(),
 	}
@@ -44,22 +50,84 @@ func TestEveryClientRunsAndIsReported(t *testing.T) {
 	}
 }
 
+// launchEmbedded stands in for RocketMQ, with TLS and ACL if they are asked for.
+func launchEmbedded(_ context.Context, want realcluster.Config) (access load.Access, stop func(), err error) {
+	var config broker.Config
+	if want.ACL {
+		certs, err := testcert.New()
+		if err != nil {
+			return access, nil, err
+		}
+		access = load.Access{AuthorityPEM: certs.AuthorityPEM, AccessKey: "benchmark", SecretKey: "benchmark-secret"}
+		config.TLS = &tls.Config{Certificates: certs.ServerConfig().Certificates}
+		config.Users = []broker.User{{AccessKey: access.AccessKey, SecretKey: access.SecretKey, Admin: true}}
+	}
+	started, err := broker.Start(config)
+	if err != nil {
+		return access, nil, err
+	}
+	access.NamesrvAddr = started.NamesrvAddr()
+	return access, func() { started.Close() }, nil
+}
+
+// A round that the broker's offsets do not confirm is an error, so this checks each client's counts too.
+func TestEveryMainAndWideWorkloadRunsOnTheGoClients(t *testing.T) {
+	o := options{
+		launch: launchEmbedded, workloads: regexp.MustCompile("^(main|wide)$"), clients: regexp.MustCompile("^(ours|official Go|bare socket)$"),
+		rounds: 1, roundTime: time.Millisecond, warmUpTime: 100 * time.Millisecond, maxBacklog: 2560, out: t.TempDir(),
+	}
+	var tables strings.Builder
+	if err := benchmark(t.Context(), o, &tables); err != nil {
+		t.Error(err)
+	}
+	for _, w := range slices.Concat(set("main", mainSet), set("wide", wideSet)) {
+		if !strings.Contains(tables.String(), "| "+w.Title+" | ours |") {
+			t.Errorf("the tables lack %s", w.Name)
+		}
+		ratios := regexp.MustCompile(`\| ` + regexp.QuoteMeta(w.Title) + ` \| [\d.]+× \| [\d.]+× \|`)
+		if slices.Contains(w.clients, officialGo) && !ratios.MatchString(tables.String()) {
+			t.Errorf("the tables lack the ratios of rate and CPU for %s", w.Name)
+		}
+	}
+}
+
 func TestCountsThatTheBrokerDoesNotConfirmAreRefused(t *testing.T) {
-	send, drain, ten := load.Job{Kind: load.Async}, load.Job{Kind: load.Push}, extent{messages: 10, offsetSum: 45}
+	send, drain, failing := load.Spec{Kind: load.Async}, load.Spec{Kind: load.Push}, load.Spec{Kind: load.Push, FailEvery: 10}
+	stored := backlog{9, 9, 10, 10}
 	for _, test := range []struct {
-		job    load.Job
+		spec   load.Spec
 		result load.Result
+		grown  int64
 		ok     bool
 	}{
-		{send, load.Result{Messages: 10}, true},
-		{send, load.Result{Messages: 11}, false},
-		{send, load.Result{Failed: 10}, false},
-		{drain, load.Result{Messages: 10, OffsetSum: 45}, true},
-		{drain, load.Result{Messages: 9, OffsetSum: 45}, false},
-		{drain, load.Result{Messages: 10, OffsetSum: 44}, false},
+		{send, load.Result{Messages: 10}, 10, true},
+		{send, load.Result{Messages: 11}, 10, false},
+		{send, load.Result{Failed: 10}, 10, false},
+		{drain, load.Result{Messages: 4, OffsetSum: 38}, 0, true},
+		{drain, load.Result{Messages: 3, OffsetSum: 38}, 0, false},
+		{drain, load.Result{Messages: 4, OffsetSum: 37}, 0, false},
+		{failing, load.Result{Messages: 4, OffsetSum: 38}, 2, true},
+		{failing, load.Result{Messages: 4, OffsetSum: 38}, 1, false},
 	} {
-		if err := verify(test.job, test.result, extent{}, ten); (err == nil) != test.ok {
-			t.Errorf("%s with %+v: %v", test.job.Kind, test.result, err)
+		if err := verify(load.Job{Spec: test.spec}, test.result, test.grown, stored); (err == nil) != test.ok {
+			t.Errorf("%+v: %v", test, err)
+		}
+	}
+}
+
+func TestTheTailOfABacklogBeginsAtOneOffsetInEveryQueue(t *testing.T) {
+	all := backlog{0, 0, 20, 20, 40, 40}
+	for n, want := range map[int]backlog{1: {40, 40}, 2: {40, 40}, 3: {20, 20, 40, 40}, 100: all} {
+		if got := all.tail(n); !slices.Equal(got, want) {
+			t.Errorf("the last %d are %v, want %v", n, got, want)
+		}
+	}
+}
+
+func TestJSONBodiesAreValidAndOfTheirSize(t *testing.T) {
+	for _, body := range jsonBodies(8 * kib) {
+		if len(body) != 8*kib || !json.Valid([]byte(body)) {
+			t.Fatalf("%d bytes: %s", len(body), body)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,18 +26,22 @@ func (p *process) peakMiB() (float64, error) {
 	return kiB / 1024, err
 }
 
+func cpuOfExited(cmd *exec.Cmd) float64 {
+	return (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+}
+
 // cpuBeside is the seconds that the machine has worked for anything but the clients and this process, which runs the relay.
 // On a machine that runs nothing else, that is the broker and its writes to disk.
 func cpuBeside(clients []*process) (float64, error) {
 	const user, nice, system, irq, softIRQ = 1, 2, 3, 6, 7
-	const ownUser, ownSystem = 13, 14
+	const ownUser, ownSystem, exitedChildrenUser, exitedChildrenSystem = 13, 14, 15, 16
 	ticks, err := sumOfFields("/proc/stat", user, nice, system, irq, softIRQ)
 	pids := []int{os.Getpid()}
 	for _, p := range clients {
 		pids = append(pids, p.command.Process.Pid)
 	}
 	for _, pid := range pids {
-		own, ownErr := sumOfFields(fmt.Sprintf("/proc/%d/stat", pid), ownUser, ownSystem)
+		own, ownErr := sumOfFields(fmt.Sprintf("/proc/%d/stat", pid), ownUser, ownSystem, exitedChildrenUser, exitedChildrenSystem)
 		ticks, err = ticks-own, errors.Join(err, ownErr)
 	}
 	return ticks / ticksEachSecond, err

@@ -7,10 +7,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
-	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
 	"github.com/rocketmqgo/rocketmq-go/internal/msgid"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
@@ -26,7 +26,7 @@ const (
 func main() { load.Serve(run) }
 
 func run(job load.Job) (load.Result, error) {
-	s, err := session.New(rocketmq.ClientConfig{NamesrvAddr: job.NamesrvAddr}, session.Owner{})
+	s, err := session.New(job.ClientConfig(), session.Owner{})
 	if err != nil {
 		return load.Result{}, err
 	}
@@ -122,7 +122,7 @@ func makeFrames(job load.Job, queues, each int) (frames [][]byte, err error) {
 
 // drain keeps one pull in flight for each queue, and decodes no record.
 func drain(job load.Job, socket net.Conn, queues int) (load.Result, error) {
-	counter, offsets := load.NewDrain(job), make([]int64, queues)
+	counter, offsets := load.NewDrain(job), slices.Repeat([]int64{job.FirstOffset}, queues)
 	var frame []byte
 	pull := func(queue int32) (err error) {
 		frame, err = remote.AppendFrame(frame[:0], &remote.Command{
@@ -143,7 +143,7 @@ func drain(job load.Job, socket net.Conn, queues int) (load.Result, error) {
 		err = pull(int32(queue))
 	}
 	replies := remote.NewFrameReader(socket)
-	for end := time.Now().Add(job.Duration()); queues > 0 && err == nil && time.Now().Before(end); {
+	for end := time.Now().Add(job.Duration()); queues > 0 && err == nil; {
 		var reply remote.Command
 		var header remote.PullReply
 		if reply, err = replies.Read(); err == nil {
@@ -154,7 +154,7 @@ func drain(job load.Job, socket net.Conn, queues int) (load.Result, error) {
 		}
 		from, to := offsets[reply.Opaque], header.NextOffset
 		counter.Count(int(to-from), (from+to-1)*(to-from)/2)
-		if offsets[reply.Opaque] = to; to < header.MaxOffset {
+		if offsets[reply.Opaque] = to; to < header.MaxOffset && time.Now().Before(end) {
 			err = pull(reply.Opaque)
 		} else {
 			queues--

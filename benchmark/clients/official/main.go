@@ -7,7 +7,6 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"time"
 
 	official "github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/consumer"
@@ -26,8 +25,9 @@ func main() {
 var ctx = context.Background()
 
 type client struct {
-	producer official.Producer
-	service  load.Service
+	producer     official.Producer
+	service      load.Service
+	transactions transactions
 }
 
 // resolver keeps the client from asking its default host for name servers.
@@ -35,35 +35,44 @@ func resolver(job load.Job) primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(job.NamesrvAddr, ";"))
 }
 
-func consumerOptions(job load.Job, from consumer.ConsumeFromWhere) []consumer.Option {
-	options := []consumer.Option{
-		consumer.WithNsResolver(resolver(job)), consumer.WithGroupName(job.Group), consumer.WithInstance(job.Group), consumer.WithConsumeFromWhere(from),
+func credentials(job load.Job) primitive.Credentials {
+	return primitive.Credentials{AccessKey: job.AccessKey, SecretKey: job.SecretKey}
+}
+
+func producerOptions(job load.Job) []producer.Option {
+	options := []producer.Option{
+		producer.WithNsResolver(resolver(job)), producer.WithGroupName(job.Group), producer.WithTls(job.Secure()), producer.WithCredentials(credentials(job)),
 	}
-	if job.Tuned { // its pull consumer otherwise gets one message at a time
-		options = append(options, consumer.WithPullBatchSize(load.BatchSize))
-	}
-	if job.Kind == load.Batch || job.Tuned {
-		options = append(options, consumer.WithConsumeMessageBatchMaxSize(load.BatchSize))
+	if job.ShardingKeys {
+		options = append(options, producer.WithQueueSelector(producer.NewHashQueueSelector()))
 	}
 	return options
 }
 
+func startProducer(job load.Job, options ...producer.Option) (official.Producer, error) {
+	p, err := official.NewProducer(append(producerOptions(job), options...)...)
+	if err == nil {
+		err = p.Start()
+	}
+	return p, err
+}
+
 func (c *client) run(job load.Job) (load.Result, error) {
 	switch drain := load.NewDrain(job); job.Kind {
-	case load.Push, load.Batch:
-		return whilePushing(job, consumer.ConsumeFromFirstOffset, func(batch []*primitive.MessageExt) { count(drain, batch) }, drain.Wait)
+	case load.Push:
+		return whilePushing(job, each(func(m *primitive.MessageExt) bool { return drain.Handle(m.Body, m.QueueOffset, m.ReconsumeTimes > 0) }), drain.Wait)
+	case load.Batch:
+		return whilePushing(job, func(batch []*primitive.MessageExt) bool { count(drain, batch); return true }, drain.Wait)
+	case load.Transaction:
+		return c.transactions.run(job)
 	case load.Pull:
 		return drainByPull(job, drain)
 	case load.StartService, load.Idle, load.Wake:
 		return c.service.Run(job, sharing{job})
 	}
 	if c.producer == nil {
-		options := []producer.Option{producer.WithGroupName(job.Group)}
-		if job.ShardingKeys {
-			options = append(options, producer.WithQueueSelector(producer.NewHashQueueSelector()))
-		}
 		var err error
-		if c.producer, err = startProducer(job, options...); err != nil {
+		if c.producer, err = startProducer(job); err != nil {
 			return load.Result{}, err
 		}
 	}
@@ -76,9 +85,11 @@ func (c *client) run(job load.Job) (load.Result, error) {
 		}), nil
 	case load.Oneway:
 		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneWay(ctx, message(s)) }), nil
+	case load.Request:
+		return whilePushing(job, each(c.reply), func() load.Result { return load.SendRequests(job, c.request) })
 	case load.Latency:
 		watch := load.NewStopwatch()
-		return whilePushing(job, consumer.ConsumeFromLastOffset, eachBody(watch.Handled), func() load.Result { return watch.Run(job, send) })
+		return whilePushing(job, eachBody(watch.Handled), func() load.Result { return watch.Run(job, send) })
 	default:
 		return load.Send(job, send), nil
 	}
@@ -103,56 +114,16 @@ func outcome(result *primitive.SendResult, err error) error {
 	return err
 }
 
-func startPush(options []consumer.Option, topic string, handle func([]*primitive.MessageExt)) (official.PushConsumer, error) {
-	push, err := official.NewPushConsumer(options...)
-	if err == nil {
-		err = push.Subscribe(topic, consumer.MessageSelector{}, func(_ context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-			handle(batch)
-			return consumer.ConsumeSuccess, nil
-		})
-	}
-	if err == nil {
-		err = push.Start()
-	}
-	return push, err
+func (c *client) request(s *load.Slot) error {
+	_, err := c.producer.Request(ctx, load.RequestTimeout, message(s))
+	return err
 }
 
-func whilePushing(job load.Job, from consumer.ConsumeFromWhere, handle func([]*primitive.MessageExt), measure func() load.Result) (load.Result, error) {
-	push, err := startPush(consumerOptions(job, from), job.Topics[0], handle)
-	if err != nil {
-		return load.Result{}, err
+// reply drops errors, since the requester counts the failures.
+func (c *client) reply(request *primitive.MessageExt) bool {
+	if answer, err := consumer.CreateReplyMessage(request, nil); err == nil {
+		answer.Body = request.Body // CreateReplyMessage sets none
+		_, _ = c.producer.SendSync(ctx, answer)
 	}
-	return measure(), push.Shutdown()
-}
-
-func drainByPull(job load.Job, drain *load.Drain) (load.Result, error) {
-	pull, err := official.NewPullConsumer(consumerOptions(job, consumer.ConsumeFromFirstOffset)...)
-	if err == nil {
-		err = pull.Subscribe(job.Topics[0], consumer.MessageSelector{})
-	}
-	if err == nil {
-		err = pull.Start()
-	}
-	if err != nil {
-		return load.Result{}, err
-	}
-	polling, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		for polling.Err() == nil {
-			if polled, err := pull.Poll(polling, time.Second); err == nil {
-				count(drain, polled.GetMsgList())
-				pull.ACK(ctx, polled, consumer.ConsumeSuccess)
-			}
-		}
-	}()
-	return drain.Wait(), pull.Shutdown()
-}
-
-func count(drain *load.Drain, messages []*primitive.MessageExt) {
-	var offsets int64
-	for _, m := range messages {
-		offsets += m.QueueOffset
-	}
-	drain.Count(len(messages), offsets)
+	return true
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	official "github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/consumer"
-	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
@@ -18,23 +16,6 @@ func (s sharing) StartProducer(group string) (func(*load.Slot) error, error) {
 }
 
 func (s sharing) StartConsumer(group, topic string, handle func([]byte)) error {
-	options := append(consumerOptions(s.job, consumer.ConsumeFromFirstOffset), consumer.WithGroupName(group))
-	_, err := startPush(options, topic, eachBody(handle))
+	_, err := startPush(s.job, topic, eachBody(handle), consumer.WithGroupName(group))
 	return err
-}
-
-func startProducer(job load.Job, options ...producer.Option) (official.Producer, error) {
-	p, err := official.NewProducer(append(options, producer.WithNsResolver(resolver(job)))...)
-	if err == nil {
-		err = p.Start()
-	}
-	return p, err
-}
-
-func eachBody(handle func([]byte)) func([]*primitive.MessageExt) {
-	return func(batch []*primitive.MessageExt) {
-		for _, m := range batch {
-			handle(m.Body)
-		}
-	}
 }

@@ -3,13 +3,9 @@ package main
 
 import (
 	"context"
-	"errors"
-	"hash/crc32"
-	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
-	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -20,6 +16,7 @@ var ctx = context.Background()
 type client struct {
 	producer *producer.Producer
 	service  load.Service
+	hooks    []rocketmq.Hooks
 }
 
 // message stays on its caller's stack, since the SDK keeps no reference to it.
@@ -28,7 +25,15 @@ func message(s *load.Slot) rocketmq.Message {
 }
 
 func (c *client) run(job load.Job) (load.Result, error) {
-	cc := rocketmq.ClientConfig{NamesrvAddr: job.NamesrvAddr}
+	if job.Secure() && c.hooks == nil {
+		hooks, err := startOpenTelemetry()
+		if err != nil {
+			return load.Result{}, err
+		}
+		c.hooks = append(c.hooks, hooks)
+	}
+	cc := job.ClientConfig()
+	cc.Hooks = c.hooks
 	switch job.Kind {
 	case load.Push, load.Batch, load.Pop:
 		return drainByPush(cc, job)
@@ -38,8 +43,7 @@ func (c *client) run(job load.Job) (load.Result, error) {
 		return c.service.Run(job, newSharing(cc))
 	}
 	if c.producer == nil {
-		var err error
-		if c.producer, err = producer.New(producer.Config{ClientConfig: cc, Group: job.Group}); err != nil {
+		if err := c.startProducer(cc, job); err != nil {
 			return load.Result{}, err
 		}
 	}
@@ -59,97 +63,42 @@ func (c *client) run(job load.Job) (load.Result, error) {
 		}), nil
 	case load.Oneway:
 		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneway(ctx, new(message(s))) }), nil
+	case load.Transaction:
+		return load.Send(job, c.sendInTransaction), nil
+	case load.Request:
+		return whilePushing(cc, job, subscribeTo(job.Topics[0], c.reply), func() load.Result { return load.SendRequests(job, c.request) })
 	case load.Latency:
 		watch := load.NewStopwatch()
-		return whilePushing(consumer.PushConfig{ClientConfig: cc, Group: job.Group}, func(push *consumer.Push) error {
-			return push.Subscribe(job.Topics[0], consumer.Tags(), func(_ context.Context, d *rocketmq.Delivery) error {
-				watch.Handled(d.Body)
-				return nil
-			})
-		}, func() load.Result { return watch.Run(job, send) })
+		return whilePushing(cc, job, subscribeTo(job.Topics[0], eachBody(watch.Handled)), func() load.Result { return watch.Run(job, send) })
 	default:
 		return load.Send(job, send), nil
 	}
 }
 
-func startPush(config consumer.PushConfig, subscribe func(*consumer.Push) error) (*consumer.Push, error) {
-	push, err := consumer.NewPush(config)
-	if err == nil {
-		err = subscribe(push)
+func (c *client) startProducer(cc rocketmq.ClientConfig, job load.Job) (err error) {
+	config := producer.Config{ClientConfig: cc, Group: job.Group}
+	if job.Kind == load.Transaction {
+		config.TransactionTopics = job.Topics
+		config.CheckTransaction = func(context.Context, *rocketmq.Delivery) producer.Verdict { return producer.Commit }
 	}
-	if err == nil {
-		err = push.Start(ctx)
-	}
-	return push, err
+	c.producer, err = producer.New(config)
+	return err
 }
 
-func whilePushing(config consumer.PushConfig, subscribe func(*consumer.Push) error, measure func() load.Result) (load.Result, error) {
-	push, err := startPush(config, subscribe)
-	if err != nil {
-		return load.Result{}, err
-	}
-	return measure(), push.Shutdown(ctx)
+func (c *client) sendInTransaction(s *load.Slot) error {
+	_, err := c.producer.SendInTransaction(ctx, new(message(s)), func(context.Context, string) producer.Verdict { return producer.Commit })
+	return err
 }
 
-func drainByPush(cc rocketmq.ClientConfig, job load.Job) (load.Result, error) {
-	drain := load.NewDrain(job)
-	config := consumer.PushConfig{ClientConfig: cc, Group: job.Group, ConsumeFromWhere: consumer.FromFirstOffset}
-	if job.InQueueOrder {
-		config.Order = consumer.OrderByQueue
-	}
-	if job.Kind == load.Pop {
-		usePop(&config)
-	}
-	return whilePushing(config, func(push *consumer.Push) (err error) {
-		for _, topic := range job.Topics {
-			if job.Kind == load.Batch {
-				err = errors.Join(err, push.SubscribeBatch(topic, consumer.Tags(), func(_ context.Context, batch []*rocketmq.Delivery) error {
-					count(drain, batch)
-					return nil
-				}))
-				continue
-			}
-			err = errors.Join(err, push.Subscribe(topic, consumer.Tags(), func(_ context.Context, d *rocketmq.Delivery) error {
-				if job.ReadsBody {
-					crc32.ChecksumIEEE(d.Body)
-				}
-				time.Sleep(job.HandlerTime)
-				drain.Count(1, d.QueueOffset)
-				return nil
-			}))
-		}
-		return err
-	}, drain.Wait)
+func (c *client) request(s *load.Slot) error {
+	ctx, cancel := context.WithTimeout(ctx, load.RequestTimeout)
+	defer cancel()
+	_, err := c.producer.Request(ctx, new(message(s)))
+	return err
 }
 
-func drainByPull(cc rocketmq.ClientConfig, job load.Job) (load.Result, error) {
-	pull, err := consumer.NewPull(consumer.PullConfig{ClientConfig: cc, Group: job.Group, ConsumeFromWhere: consumer.FromFirstOffset})
-	if err == nil {
-		err = pull.Subscribe(job.Topics[0], consumer.Tags())
-	}
-	if err == nil {
-		err = pull.Start(ctx)
-	}
-	if err != nil {
-		return load.Result{}, err
-	}
-	drain := load.NewDrain(job)
-	go func() {
-		for {
-			polled, err := pull.Poll(ctx)
-			if err != nil {
-				return
-			}
-			count(drain, polled)
-		}
-	}()
-	return drain.Wait(), pull.Shutdown(ctx)
-}
-
-func count(drain *load.Drain, deliveries []*rocketmq.Delivery) {
-	var offsets int64
-	for _, d := range deliveries {
-		offsets += d.QueueOffset
-	}
-	drain.Count(len(deliveries), offsets)
+// reply drops an error, since the requester counts the failure.
+func (c *client) reply(ctx context.Context, request *rocketmq.Delivery) error {
+	_ = c.producer.Reply(ctx, request, &rocketmq.Message{Body: request.Body})
+	return nil
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/benchmark/internal/load"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
@@ -26,11 +24,6 @@ func (s sharing) StartProducer(group string) (func(*load.Slot) error, error) {
 }
 
 func (s sharing) StartConsumer(group, topic string, handle func([]byte)) error {
-	_, err := startPush(consumer.PushConfig{ClientConfig: s.cc, Group: group, ConsumeFromWhere: consumer.FromFirstOffset}, func(push *consumer.Push) error {
-		return push.Subscribe(topic, consumer.Tags(), func(_ context.Context, d *rocketmq.Delivery) error {
-			handle(d.Body)
-			return nil
-		})
-	})
+	_, err := startPush(consumer.PushConfig{ClientConfig: s.cc, Group: group, ConsumeFromWhere: consumer.FromFirstOffset}, subscribeTo(topic, eachBody(handle)))
 	return err
 }

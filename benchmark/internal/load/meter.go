@@ -3,7 +3,6 @@ package load
 import (
 	"math"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -73,38 +72,3 @@ func (m *Meter) percentile(share float64) float64 {
 	}
 	return 0
 }
-
-// Drain counts the deliveries of a backlog.
-type Drain struct {
-	meter          Meter
-	job            Job
-	first          sync.Once
-	begun, drained chan struct{}
-}
-
-// NewDrain returns the counter for a job.
-func NewDrain(job Job) *Drain {
-	return &Drain{job: job, begun: make(chan struct{}), drained: make(chan struct{})}
-}
-
-// Count takes deliveries, and the sum of their queue offsets.
-func (d *Drain) Count(messages int, offsetSum int64) {
-	d.first.Do(func() { d.meter.Begin(); close(d.begun) })
-	d.meter.offsetSum.Add(offsetSum)
-	if total := d.meter.messages.Add(int64(messages)); total >= d.job.Backlog && total-int64(messages) < d.job.Backlog {
-		close(d.drained)
-	}
-}
-
-// Wait returns when the backlog is drained or the job's time is up.
-func (d *Drain) Wait() Result {
-	<-d.begun
-	select {
-	case <-d.drained:
-	case <-time.After(d.job.Duration()):
-	}
-	return d.meter.End()
-}
-
-// Duration is Seconds.
-func (j Job) Duration() time.Duration { return time.Duration(j.Seconds * float64(time.Second)) }

@@ -6,32 +6,25 @@
 // stays warm. A Java client goes on to the next workload.
 package load
 
-import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
-	"os"
-	"path/filepath"
-	"runtime"
-	"runtime/pprof"
-	"time"
-)
+import "time"
 
 // Kind is what a workload does.
 type Kind string
 
 // The kinds of workload.
 const (
-	Sync    Kind = "sync"
-	Async   Kind = "async"
-	Oneway  Kind = "oneway"
-	Timer   Kind = "timer"
-	Push    Kind = "push"
-	Batch   Kind = "batch"
-	Pull    Kind = "pull"
-	Pop     Kind = "pop"     // a push consumer in POP mode
-	Latency Kind = "latency" // from the start of a send to its handler
+	Sync        Kind = "sync"
+	Async       Kind = "async"
+	Oneway      Kind = "oneway"
+	Timer       Kind = "timer"
+	Transaction Kind = "transaction" // each of which commits at once
+	Request     Kind = "request"     // which a consumer in the same process answers
+	Lines       Kind = "lines"       // piped to our command's "send --lines"
+	Push        Kind = "push"
+	Batch       Kind = "batch"
+	Pull        Kind = "pull"
+	Pop         Kind = "pop"     // a push consumer in POP mode
+	Latency     Kind = "latency" // from the start of a send to its handler
 
 	// The three steps of a [Service].
 	StartService Kind = "start" // starts its clients, and has each group consume a few messages
@@ -45,27 +38,58 @@ func (k Kind) Drains() bool { return k == Push || k == Batch || k == Pull || k =
 // BatchSize is the size of a batch handler's batches, and of a pull consumer's polls.
 const BatchSize = 32
 
+// Order says which deliveries wait for each other. Without one, none do.
+type Order string
+
+// The orders. The official clients can keep a key's order only by keeping its queue's.
+const (
+	ByQueue Order = "queue"
+	ByKey   Order = "key"
+)
+
+// Spec is what a client does in every round of a workload.
+type Spec struct {
+	Kind     Kind
+	BodySize int
+	Parallel int   `json:",omitempty"` // senders, or async messages in flight
+	Rate     int   `json:",omitempty"` // messages a second; 0 means as many as possible
+	Backlog  int64 `json:",omitempty"` // of a workload, the messages to store; of a job, the deliveries to wait for
+	Groups   int   `json:",omitempty"` // of a service, which has Parallel producers
+
+	ShardingKeys bool `json:",omitempty"` // each message has one of 1,000
+
+	// ColdStart gives each job a process of its own, which is timed from its start
+	// until the result. So the client answers without shutting down.
+	ColdStart bool `json:",omitempty"`
+
+	// The rest is for push consumers.
+	Order        Order         `json:",omitempty"`
+	Broadcasting bool          `json:",omitempty"`
+	Filter       string        `json:",omitempty"` // the one tag to subscribe to; default: all
+	ReadsBody    bool          `json:",omitempty"` // the handler takes a checksum of each body
+	HandlerTime  time.Duration `json:",omitempty"` // for which the handler sleeps
+	FailEvery    int64         `json:",omitempty"` // see Fails
+}
+
+// Fails reports whether the handler fails the first delivery of the message at a queue offset.
+func (s *Spec) Fails(offset int64) bool { return s.FailEvery > 0 && offset%s.FailEvery == 0 }
+
 // Job is one round of a workload.
 type Job struct {
+	Spec
+	Access
+
 	Workload    string // its name
-	Kind        Kind
-	NamesrvAddr string
 	Topics      []string
-	Group       string // new for each round
-	Tuned       bool   // use the client's best settings, and not its defaults
-
-	BodySize int
-	Parallel int     // senders, or async messages in flight
-	Rate     int     // messages a second; 0 means as many as possible
-	Seconds  float64 // a drain ends earlier, at Backlog
-	Backlog  int64
-
-	ShardingKeys bool          // each message's key is its sharding key too
-	InQueueOrder bool          // a push consumer handles each queue's messages in turn
-	ReadsBody    bool          // a push consumer's handler takes a checksum of each body
-	HandlerTime  time.Duration // for which a push consumer's handler sleeps
-	Groups       int           // of a service, which has Parallel producers
+	Group       string   // new for each round
+	Tuned       bool     // use the client's best settings, and not its defaults
+	Seconds     float64  // a drain ends earlier, at Backlog
+	FirstOffset int64    // which the group has committed in each queue
+	Bodies      []string // to send, in place of random bytes
 }
+
+// Duration is Seconds.
+func (j Job) Duration() time.Duration { return time.Duration(j.Seconds * float64(time.Second)) }
 
 // Result is what a round achieved. A drain is timed from its first delivery.
 type Result struct {
@@ -80,51 +104,4 @@ type Result struct {
 	Goroutines int // at the end
 
 	BrokerCPUSeconds float64 // the runner fills it in
-}
-
-// Serve runs jobs until the input ends. If BENCHMARK_PROFILES names a directory, it writes a CPU profile there.
-func Serve(run func(Job) (Result, error)) {
-	defer runtime.KeepAlive(newHostHeap())
-	if dir := os.Getenv("BENCHMARK_PROFILES"); dir != "" {
-		profile, err := os.Create(filepath.Join(dir, filepath.Base(os.Args[0])+time.Now().Format("-150405.pprof")))
-		if err == nil {
-			err = pprof.StartCPUProfile(profile)
-		}
-		if err != nil {
-			panic(err)
-		}
-		defer pprof.StopCPUProfile()
-	}
-	if err := serve(run); err != nil {
-		panic(err)
-	}
-}
-
-// newHostHeap stands for the 64 MiB of live data that a service has of its own.
-// Without it the collector would run after every 4 MiB of messages, as it does in no real process.
-func newHostHeap() [][]byte {
-	objects := make([][]byte, 64<<10)
-	for i := range objects {
-		objects[i] = bytes.Repeat([]byte{1}, 1<<10)
-	}
-	runtime.GC()
-	return objects
-}
-
-func serve(run func(Job) (Result, error)) error {
-	for jobs, results := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout); ; {
-		var job Job
-		if err := jobs.Decode(&job); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		result, err := run(job)
-		if err == nil {
-			err = results.Encode(result)
-		}
-		if err != nil {
-			return err
-		}
-	}
 }

@@ -12,11 +12,13 @@ import (
 // Tag is on every message.
 const Tag = "paid"
 
+// The numbers of different keys and bodies, as in Java's program.
 const (
-	distinctKeys   = 1000
-	distinctBodies = 64      // as in Java's program
-	maxBodyShift   = 1 << 10 // larger bodies overlap
+	DistinctKeys   = 1000
+	DistinctBodies = 64
 )
+
+const maxBodyShift = 1 << 10 // larger random bodies overlap
 
 // Slot is one sender's next message.
 type Slot struct {
@@ -31,17 +33,24 @@ type Slot struct {
 
 // Messages makes random messages without allocating.
 type Messages struct {
-	job   Job
-	made  time.Time
-	noise []byte
-	keys  []string
+	job    Job
+	made   time.Time
+	bodies [DistinctBodies][]byte
+	keys   []string
 }
 
 // NewMessages returns the messages of a job.
 func NewMessages(job Job) *Messages {
-	m := &Messages{job: job, made: time.Now(), noise: make([]byte, job.BodySize+distinctBodies*maxBodyShift)}
-	_, _ = rand.Read(m.noise) // it never fails
-	for i := range distinctKeys {
+	m := &Messages{job: job, made: time.Now()}
+	noise := make([]byte, job.BodySize+DistinctBodies*maxBodyShift)
+	_, _ = rand.Read(noise) // it never fails
+	for i := range m.bodies {
+		m.bodies[i] = noise[i*min(job.BodySize, maxBodyShift):][:job.BodySize]
+	}
+	for i, body := range job.Bodies {
+		m.bodies[i] = []byte(body)
+	}
+	for i := range DistinctKeys {
 		m.keys = append(m.keys, "order-"+strconv.Itoa(i))
 	}
 	return m
@@ -50,11 +59,11 @@ func NewMessages(job Job) *Messages {
 // Fill puts the next message in a slot. A timer is due in one to ten hours.
 func (m *Messages) Fill(s *Slot) {
 	n := mathrand.Uint32()
-	s.Topic, s.Keys[0] = m.job.Topics[n%uint32(len(m.job.Topics))], m.keys[n%distinctKeys]
+	s.Topic, s.Keys[0] = m.job.Topics[n%uint32(len(m.job.Topics))], m.keys[n%DistinctKeys]
 	if m.job.ShardingKeys {
 		s.ShardingKey = s.Keys[0]
 	}
-	s.Body = m.noise[int(n>>16%distinctBodies)*min(m.job.BodySize, maxBodyShift):][:m.job.BodySize]
+	s.Body = m.bodies[n>>16%DistinctBodies]
 	// One clock to read, as with Java's nanoTime, where time.Now has two.
 	if s.sent = m.made.Add(time.Since(m.made)); m.job.Kind == Timer {
 		s.DeliverAt = s.sent.Add(time.Hour + mathrand.N(9*time.Hour))
@@ -120,6 +129,15 @@ func (w *Stopwatch) Handled(body []byte) {
 
 // SettleTime lets a new consumer take its queues before the first message.
 const SettleTime = 2 * time.Second
+
+// RequestTimeout is how long a request waits for its reply.
+const RequestTimeout = 3 * time.Second
+
+// SendRequests is Send for a job whose responder has only just started.
+func SendRequests(job Job, request func(*Slot) error) Result {
+	time.Sleep(SettleTime)
+	return Send(job, request)
+}
 
 // Run sends the job's messages with the time in their bodies, and waits for their deliveries.
 func (w *Stopwatch) Run(job Job, send func(*Slot) error) Result {
