@@ -66,8 +66,8 @@ func startPush(job load.Job, topic string, handle handler, options ...consumer.O
 	return push, err
 }
 
-func whilePushing(job load.Job, handle handler, measure func() load.Result) (load.Result, error) {
-	push, err := startPush(job, job.Topics[0], handle)
+func whilePushing(job load.Job, handle handler, measure func() load.Result, options ...consumer.Option) (load.Result, error) {
+	push, err := startPush(job, job.Topics[0], handle, options...)
 	if err != nil {
 		return load.Result{}, err
 	}

@@ -72,7 +72,7 @@ func (c *client) run(job load.Job) (load.Result, error) {
 	}
 	if c.producer == nil {
 		var err error
-		if c.producer, err = startProducer(job); err != nil {
+		if c.producer, err = startProducer(job, producer.WithInstanceName(job.Workload)); err != nil {
 			return load.Result{}, err
 		}
 	}
@@ -86,7 +86,9 @@ func (c *client) run(job load.Job) (load.Result, error) {
 	case load.Oneway:
 		return load.Send(job, func(s *load.Slot) error { return c.producer.SendOneWay(ctx, message(s)) }), nil
 	case load.Request:
-		return whilePushing(job, each(c.reply), func() load.Result { return load.SendRequests(job, c.request) })
+		// A broker passes replies only to a producer whose heartbeat it has had, and this one's could take 30 s.
+		// A consumer of the same instance sends it at its start.
+		return whilePushing(job, each(c.reply), func() load.Result { return load.SendRequests(job, c.request) }, consumer.WithInstance(job.Workload))
 	case load.Latency:
 		watch := load.NewStopwatch()
 		return whilePushing(job, eachBody(watch.Handled), func() load.Result { return watch.Run(job, send) })
