@@ -1,10 +1,17 @@
-// Package admin looks after a RocketMQ cluster: its brokers, topics, consumer
-// groups and messages.
+// Package admin manages a RocketMQ cluster. Make an [Admin] with [New], and
+// close it when you are done. With it you can:
 //
-// Most calls ask several brokers at once. One that fails or is silent costs a
-// RequestTimeout and no more: the call returns what the others said together
-// with an error that matches [ErrPartial]. Nothing that reads moves a group's
-// offsets or creates a group.
+//   - describe brokers, topics and groups: [Admin.Brokers], [Admin.Topic], [Admin.Group]
+//   - create and delete topics and groups: [Admin.CreateTopic], [Admin.CreateGroup]
+//   - find and read messages: [Admin.FindByKey], [Admin.FindByID], [Admin.Browse]
+//   - learn what happened to a message: [Admin.Timelines]
+//   - replay, skip and resend messages: [Admin.ResetOffsets], [Admin.Resend]
+//   - drain brokers, and change settings and users: see [Plan]
+//
+// Most calls ask several brokers at once. If some of them fail, or do not answer
+// within RequestTimeout, the call returns the results of the others and an error
+// that matches [ErrPartial]. A call that only reads never moves a group's offsets
+// or creates a group.
 //
 // A rate (TPS) is messages a second over the last minute, as the brokers count
 // them. A time that is not known is the zero time.

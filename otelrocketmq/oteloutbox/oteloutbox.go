@@ -1,5 +1,9 @@
-// Package oteloutbox reports the backlog of an outbox as OpenTelemetry gauges. It is apart
-// from otelrocketmq so that a service without an outbox does not link database/sql.
+// Package oteloutbox reports the unsent messages of an outbox as OpenTelemetry
+// gauges. Call [Observe] after you open the outbox, and call the function that it
+// returns before you close the database.
+//
+// It is separate from package otelrocketmq so that a service without an outbox
+// does not link database/sql.
 package oteloutbox
 
 import (
