@@ -23,7 +23,8 @@ import (
 type succession struct {
 	session *session.Session
 	store   offsets.OnBrokers
-	name    string // empty if the member takes no part
+	name    string   // empty if the member takes no part
+	brokers []string // that begin has told of us
 }
 
 func newSuccession(s *session.Session, config *Config) succession {
@@ -31,21 +32,23 @@ func newSuccession(s *session.Session, config *Config) succession {
 	if member.Ordered || member.Broadcasting || member.SelfAssigned {
 		return succession{}
 	}
-	return succession{s, offsets.OnBrokers{Session: s, Group: member.Group}, strings.TrimSpace(config.Client.ClientID)}
+	return succession{session: s, store: offsets.OnBrokers{Session: s, Group: member.Group}, name: strings.TrimSpace(config.Client.ClientID)}
 }
 
 // begin frees the locks of a crashed member with our name, and leaves our id for our own successor.
 // It comes before our first lock. A failure costs only the wait.
-func (u succession) begin(ctx context.Context, status group.Status) {
+func (u *succession) begin(ctx context.Context, status group.Status) {
 	if u.name == "" || len(status.Members) == 0 {
 		return
 	}
-	self := u.session.Config.ClientID
+	// A new group's retry topic is on its topics' brokers by now, though it may have no route yet.
+	self, topics := u.session.Config.ClientID, append(status.Active.Topics(), names.Retry(u.store.Group))
+	u.brokers = request.BrokersOf(u.session, topics...)
 	u.onEachBroker(ctx, func(ctx context.Context, broker string) error {
 		serial, err := u.store.LastMember(ctx, broker, u.name)
 		last := clientid.New(u.name, serial)
 		if serial != 0 && !slices.ContainsFunc(status.Members, func(id string) bool { return clientid.Parse(id).Plain == last }) {
-			err = u.unlock(ctx, last, broker, append(status.Active.Topics(), names.Retry(u.store.Group)))
+			err = u.unlock(ctx, last, broker, topics)
 		}
 		if err != nil {
 			return err
@@ -54,28 +57,23 @@ func (u succession) begin(ctx context.Context, status group.Status) {
 	})
 }
 
-func (u succession) unlock(ctx context.Context, holder, broker string, topics []string) error {
+func (u *succession) unlock(ctx context.Context, holder, broker string, topics []string) error {
 	var queues []rocketmq.Queue
 	for _, topic := range topics {
 		if r := u.session.CachedRoute(topic); r != nil {
 			queues = append(queues, slices.DeleteFunc(slices.Clone(r.Subscribe), func(q rocketmq.Queue) bool { return r.Leader(q) != broker })...)
 		}
 	}
-	return u.session.UnlockAs(ctx, holder, request.LockGroup(u.store.Group), broker, request.StragglerWait, queues...)
+	return u.session.UnlockAs(ctx, holder, request.LockGroup(u.store.Group), broker, u.session.Config.RequestTimeout, queues...)
 }
 
 // end keeps a member that leaves while its handlers still run from passing for one that has crashed.
-func (u succession) end(ctx context.Context) {
-	if u.name != "" {
-		u.onEachBroker(ctx, func(ctx context.Context, broker string) error { return u.store.SetLastMember(ctx, broker, u.name, 0) })
-	}
+func (u *succession) end(ctx context.Context) {
+	u.onEachBroker(ctx, func(ctx context.Context, broker string) error { return u.store.SetLastMember(ctx, broker, u.name, 0) })
 }
 
-func (u succession) onEachBroker(ctx context.Context, do func(ctx context.Context, broker string) error) {
-	ctx, cancel := context.WithTimeout(ctx, request.StragglerWait)
-	defer cancel()
-	brokers := request.BrokersOf(u.session, names.Retry(u.store.Group))
-	request.EachBroker(ctx, brokers, request.StragglerWait, func(ctx context.Context, broker string) (struct{}, error) {
+func (u *succession) onEachBroker(ctx context.Context, do func(ctx context.Context, broker string) error) {
+	request.EachBroker(ctx, u.brokers, request.StragglerWait, func(ctx context.Context, broker string) (struct{}, error) {
 		return struct{}{}, do(ctx, broker)
 	})
 }

@@ -18,6 +18,7 @@ import (
 )
 
 func TestReplicasWithOneClientIDShareTheQueues(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"concurrent", "ordered", "shared connections"} {
 		t.Run(kind, func(t *testing.T) {
 			onRig(t, 4, func(t *testing.T, r *rig) {
@@ -67,16 +68,33 @@ func TestRequestersWithOneClientIDEachGetTheirReply(t *testing.T) {
 }
 
 func TestMemberThatRestartsAfterACrashTakesOverItsLocksUnlessOrdered(t *testing.T) {
-	for _, order := range []consumer.Order{consumer.Concurrent, consumer.OrderByQueue} {
-		t.Run(fmt.Sprint(order), func(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		order        consumer.Order
+		noRetryRoute bool          // for the first member, as when the group is new and a name server lags
+		roundTrip    time.Duration // of both members
+	}{
+		"concurrent":                         {},
+		"ordered":                            {order: consumer.OrderByQueue},
+		"before the retry topic has a route": {noRetryRoute: true},
+		"with a slow broker":                 {roundTrip: 600 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
 			onRig(t, 1, func(t *testing.T, r *rig) {
+				skipIf(t, r.Cluster, hiddenMembers)
 				config := named("billing-0", r.config())
-				config.Order = order
+				config.Order = test.order
+				if test.roundTrip > 0 {
+					config.ClientConfig = r.WithLatency(config.ClientConfig, test.roundTrip)
+				}
 				var crashed atomic.Bool
 				doomed := config
 				r.Tap(&doomed.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {
 					if crashed.Load() {
 						return remote.Command{}, net.ErrClosed
+					}
+					if test.noRetryRoute && request.Code == remote.GetRoute && request.Fields.Get("topic") == "%RETRY%"+r.group {
+						return remote.Command{Code: remote.TopicNotExist}, nil
 					}
 					return next(request)
 				})
@@ -89,7 +107,7 @@ func TestMemberThatRestartsAfterACrashTakesOverItsLocksUnlessOrdered(t *testing.
 				})
 
 				second := r.start(config, r.newTray().handle)
-				if order != consumer.Concurrent {
+				if test.order != consumer.Concurrent {
 					r.Eventually("its lock to be refused", func() bool { return r.awaitState(second, consumer.QueueWaitingForLock).Err != nil })
 					return
 				}
@@ -106,7 +124,8 @@ func TestMemberThatRestartsAfterACrashTakesOverItsLocksUnlessOrdered(t *testing.
 }
 
 func TestReplicaWaitsForOneWithItsClientIDThatHasLeftButStillWorks(t *testing.T) {
-	onRig(t, 1, func(_ *testing.T, r *rig) {
+	onRig(t, 1, func(t *testing.T, r *rig) {
+		skipIf(t, r.Cluster, hiddenMembers)
 		y, done := r.newTray(), make(latch)
 		handle := func(ctx context.Context, d *rocketmq.Delivery) error {
 			y.add(d)
