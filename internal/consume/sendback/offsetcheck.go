@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/answer"
+	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -23,6 +25,11 @@ func (b *Broker) commitLogOffset(ctx context.Context, d *rocketmq.Delivery) (int
 	_, offset, err := remote.ParseOffsetID(d.OffsetMsgID)
 	if err != nil {
 		return 0, unusable{err}
+	}
+	// Asked for another broker's offset, 5.1.0 answers with whatever lies there. If that is
+	// too large for a frame, it costs the connection and the answers to other send-backs.
+	if route.IsLogical(d.Queue) && !b.isAt(d.StoreHost) {
+		return 0, unusable{errOtherOffset}
 	}
 	if !b.views.isAvailable() {
 		return 0, unusable{errUnchecked}
@@ -44,6 +51,11 @@ func (b *Broker) commitLogOffset(ctx context.Context, d *rocketmq.Delivery) (int
 		return 0, unusable{errOtherOffset}
 	}
 	return offset, nil
+}
+
+func (b *Broker) isAt(host netip.AddrPort) bool {
+	addr, _, err := b.session.ReplicaAddr(b.name, remote.MasterID)
+	return err == nil && addr == host.String()
 }
 
 func isSame(stored *remote.Record, d *rocketmq.Delivery) bool {
