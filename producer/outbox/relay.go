@@ -187,7 +187,7 @@ func (s *relayLoop) wait(ctx context.Context, pause time.Duration) {
 			if held, _ := s.lease.acquire(ctx); !held {
 				return // the next round reports any error
 			}
-			wait = min(wait, time.Until(s.lease.renewAt))
+			wait = min(wait, max(time.Until(s.lease.renewAt), time.Millisecond)) // a slow renewal may be due again
 		}
 		select {
 		case a := <-s.inFlight.results:
