@@ -20,6 +20,10 @@ const VersionEnv = "ROCKETMQ_TEST_VERSION"
 // SharedEnv gives all the clients of one test the same rocketmq.Connections, if it is set to anything.
 const SharedEnv = "ROCKETMQ_TEST_SHARED"
 
+// PartEnv splits a run on real clusters in two, which can then run at the same time: "shared" is the tests
+// on the shared cluster, and "others" those that need another kind. Unset means both.
+const PartEnv = "ROCKETMQ_TEST_PART"
+
 // RocksDBPopEnv has real brokers keep POP's leases in RocksDB, if it is set to anything.
 const RocksDBPopEnv = "ROCKETMQ_TEST_ROCKSDB_POP"
 
@@ -56,6 +60,20 @@ type Spec struct {
 }
 
 func (s Spec) alone() bool { return s.Exclusive || s.Secure || s.Replicated }
+
+func (s Spec) skipInOtherPart(t *testing.T) {
+	part := "shared"
+	if s.Secure || s.Replicated {
+		part = "others"
+	}
+	switch wanted := os.Getenv(PartEnv); wanted {
+	case "", part:
+	case "shared", "others":
+		t.Skipf("this test is in the part %q", part)
+	default:
+		t.Fatalf(`%s is %q, and must be "shared" or "others"`, PartEnv, wanted)
+	}
+}
 
 // Main is the body of TestMain. It runs the tests, stops the real clusters, calls the cleanups,
 // checks that no goroutine is left, and exits.
@@ -96,6 +114,9 @@ func Run(t *testing.T, spec Spec, test func(t *testing.T, c *Cluster)) {
 	version := os.Getenv(VersionEnv)
 	if version != "" && spec.Embedded != nil {
 		t.Skip(onlyEmbedded)
+	}
+	if version != "" {
+		spec.skipInOtherPart(t)
 	}
 	if version == "" || !spec.alone() {
 		t.Parallel()
