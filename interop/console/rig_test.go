@@ -83,6 +83,7 @@ func (s *site) send(topic, key, body string) rocketmq.SendResult {
 	sent, err := s.producer.To(rocketmq.Queue{Topic: topic, Broker: "broker-a"}).
 		Send(s.t.Context(), &rocketmq.Message{Topic: topic, Tag: "paid", Keys: []string{key}, Body: []byte(body)})
 	must(s.t, err)
+	s.AwaitIndex()
 	return sent
 }
 

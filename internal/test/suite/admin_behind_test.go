@@ -94,7 +94,7 @@ func TestPopMembersReportTheirFailuresAndRates(t *testing.T) {
 		}
 		d.Eventually("the rates", func() bool {
 			r := d.describeGroup().Rates
-			return r.PulledTPS > 0 && r.HandledTPS > 0 && r.FailedTPS > 0
+			return r != nil && r.PulledTPS > 0 && r.HandledTPS > 0 && r.FailedTPS > 0
 		})
 	})
 }

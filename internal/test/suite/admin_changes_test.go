@@ -83,9 +83,9 @@ func TestConsumerBeginsAtATimeOnATopicOfBatches(t *testing.T) {
 		d := newDesk(t, c, 0)
 		d.topic = c.BatchTopic(2, "broker-a")
 		before := d.moment()
-		d.sendJavaBatch("AA")
+		d.sendJavaBatch("E1") // another test searches all topics for the keys of its own batches
 		between := d.moment()
-		d.sendJavaBatch("BB")
+		d.sendJavaBatch("E2")
 		after := d.moment()
 		reader := d.newPull(d.pullConfig())
 		for at, want := range map[time.Time]int64{before: 0, between: 5, after: 10} {
@@ -101,7 +101,7 @@ func TestConsumerBeginsAtATimeOnATopicOfBatches(t *testing.T) {
 		y, config := d.newTray(), d.config()
 		config.ConsumeFromWhere, config.ConsumeTimestamp = consumer.FromTimestamp, after
 		d.start(config, y.handle)
-		y.awaitExactly(d.sendJavaBatch("CC"))
+		y.awaitExactly(d.sendJavaBatch("E3"))
 	})
 }
 

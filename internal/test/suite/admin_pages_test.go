@@ -111,6 +111,7 @@ func TestAdminPagesKeepTheirSpanAndFindNewQueues(t *testing.T) {
 }
 
 func TestAdminPagesCatchUpOnABrokerThatFailed(t *testing.T) {
+	t.Parallel()
 	for name, code := range map[string]int{"its extents": remote.GetTopicStats, "its pulls": remote.PullMessage} {
 		t.Run(name, func(t *testing.T) {
 			atDesk(t, 2, func(t *testing.T, d *desk) {
@@ -189,6 +190,7 @@ func TestAdminPagesThroughDeadLetters(t *testing.T) {
 
 func TestAdminPagesAcrossTheGapOfAMovedStaticQueue(t *testing.T) {
 	testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
+		skipIf(t, c, noStaticTopics)
 		d := newDesk(t, c, 0)
 		d.topic = c.StaticTopic(2)
 		send := func() (bodies []string) {

@@ -41,6 +41,7 @@ func TestTimelinesTakeNoSlavesWordThatThereIsNoMessage(t *testing.T) {
 
 func TestTimelineDoesNotCallAMessageWaitingThatAPausedGroupWillSkip(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		member := d.start(d.config(), succeed)
 		d.awaitOutcome(d.order(), d.group, admin.OutcomeConsumed, "")
 		member.Pause()
@@ -60,6 +61,7 @@ func TestTimelineDoesNotCallAMessageWaitingThatAPausedGroupWillSkip(t *testing.T
 
 func TestTimelineSaysThatNoMemberReadsTheQueue(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		member := d.start(d.config(), succeed)
 		d.order()
 		d.awaitCommitted(1)

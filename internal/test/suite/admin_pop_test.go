@@ -304,7 +304,7 @@ func TestCommandShowsAPopGroupsLeases(t *testing.T) {
 
 		web := sh.serve("console", "--sample=1h")
 		sh.shows(plain(web.visit(http.StatusOK, visit{path: "/groups/show?name=" + d.group})), `id="lag">5<`, `id="leased">3<`)
-		sh.shows(web.visit(http.StatusOK, visit{path: "/groups"}), `<span class="badge">POP</span>`)
+		sh.shows(web.visit(http.StatusOK, visit{path: "/groups?q=" + d.group}), `<span class="badge">POP</span>`)
 	})
 }
 

@@ -93,6 +93,7 @@ func steps(t admin.Timeline, group string) string {
 
 func TestTimelineTellsWhatEachGroupDid(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		key := d.order(withTag("paid"), func(_ int, m *rocketmq.Message) { m.Properties = map[string]string{"amount": "7"} })
 		handles, _ := d.reader(consumer.Tags("paid"), succeed)
 		otherTag, _ := d.reader(consumer.Tags("shipped"), succeed)
@@ -133,6 +134,7 @@ func TestTimelineTellsWhatEachGroupDid(t *testing.T) {
 
 func TestTimelineDoesNotCallASkippedMessageConsumed(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		key := d.order(withTag("paid"))
 		late, _ := d.reader(consumer.Tags(), succeed, func(c *consumer.PushConfig) { c.ConsumeFromWhere = consumer.FromLastOffset })
 		d.awaitOutcome(key, late, admin.OutcomeUnknown, "began on this queue")
@@ -161,6 +163,7 @@ func TestTimelineDoesNotCallASkippedMessageConsumed(t *testing.T) {
 
 func TestTimelineOfAMessageThatWaitsAndIsThenResetPast(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		config := d.config()
 		config.Order = consumer.OrderByQueue
 		d.start(config, decline)
@@ -178,6 +181,7 @@ func TestTimelineOfAMessageThatWaitsAndIsThenResetPast(t *testing.T) {
 
 func TestTimelineSeesPastAMessageThatIsStillInItsHandler(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		slow, quick := d.order(withTag("slow")), d.order()
 		release := make(latch)
 		defer release.open()
@@ -196,6 +200,7 @@ func TestTimelineSeesPastAMessageThatIsStillInItsHandler(t *testing.T) {
 
 func TestTimelineSaysWhenAnOrderedRetryComes(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		config := d.config()
 		config.Order, config.SuspendCurrentQueueTime = consumer.OrderByQueue, 30*time.Second
 		d.start(config, decline)
@@ -227,6 +232,7 @@ func TestTimelineOfAParkedRetryAndOfADelayLevel(t *testing.T) {
 
 func TestTimelineOfDelayedMessages(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		d.start(d.config(), succeed)
 		key := d.Name("order")
 		_, err := d.producer.Send(d.ctx, &rocketmq.Message{Topic: d.topic, Keys: []string{key}, Body: []byte("soon"), DelayLevel: 2})
@@ -260,6 +266,7 @@ func TestTimelineOfDelayedMessages(t *testing.T) {
 
 func TestTimelineShowsAResend(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		var mended atomic.Bool
 		config := d.config()
 		config.MaxReconsumeTimes = consumer.NoRetries
@@ -321,6 +328,7 @@ func TestTimelineReadsTheTrace(t *testing.T) {
 
 func TestTimelineOfTransactions(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, verdictsAwaitACheck)
 		d.start(d.config(), succeed)
 		p, err := producer.New(producer.Config{
 			ClientConfig: newTraceRig(t, d.Cluster, "", "").cc, Group: d.Name("checkout"), TransactionTopics: []string{d.topic},
@@ -368,6 +376,7 @@ func TestTimelineOfAPopGroup(t *testing.T) {
 
 func TestTimelineClaimsNothingOfABrokerThatDoesNotAnswer(t *testing.T) {
 	atDesk(t, 1, func(t *testing.T, d *desk) {
+		skipIf(t, d.Cluster, hiddenMembers)
 		d.start(d.config(), succeed)
 		key := d.order()
 		d.awaitOutcome(key, d.group, admin.OutcomeConsumed, "")

@@ -191,6 +191,7 @@ func TestClusterSecureAdmitsOnlyKnownClients(t *testing.T) {
 			denied = remote.SystemError
 		}
 		rawExpect(t, "send", as(user, rawSendRequest(topic, 0, "signed")), remote.Success)
+		c.AwaitIndex()
 		rawExpect(t, "pull", as(user, rawPullRequest(group, topic)), remote.Success)
 		rawExpect(t, "another topic", as(user, rawSendRequest(other, 0, "x")), denied)
 		rawExpect(t, "another group", as(user, rawPullRequest(c.Group(), topic)), denied)

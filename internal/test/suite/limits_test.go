@@ -31,6 +31,7 @@ var (
 	noCheckBeforeASend  = onProxy("a proxy takes checks for a restarted group only once that has sent a transaction")
 	typedTopics         = onProxy("a proxy refuses a plain message to a FIFO topic")
 	ownTraceSwitch      = onProxy("a proxy puts its own trace switch in place of the broker's")
+	noStaticTopics      = onProxy("a proxy's routes have no logical queues")
 	oneAddress          = onProxy("behind a proxy all brokers have one address")
 )
 

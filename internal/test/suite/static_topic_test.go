@@ -26,9 +26,7 @@ type staticDesk struct{ *desk }
 
 func onStaticTopic(t *testing.T, test func(t *testing.T, d staticDesk)) {
 	testcluster.Run(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
-		if c.IsProxy() {
-			t.Skip("a proxy's routes have no logical queues")
-		}
+		skipIf(t, c, noStaticTopics)
 		d := staticDesk{newDesk(t, c, 0)}
 		d.topic = c.StaticTopic(staticQueues)
 		test(t, d)
