@@ -53,7 +53,7 @@ func (a *groupAdmin) CreateGroup(ctx context.Context, name string) ([]Result, er
 // and its dead letters. It fails with [ErrGroupOnline] while there are members,
 // and deletes nothing unless every master has said that there are none.
 //
-// A broker holds the last pulls of a member that has left for up to 10 s (20 s
+// A broker holds the last pulls of a member that has left for up to 25 s (20 s
 // for Java's), and if it creates groups on demand, they bring the group back, empty.
 // So does a POP lease that ends without an ack, and its message comes with it.
 func (a *groupAdmin) DeleteGroup(ctx context.Context, name string) ([]Result, error) {
