@@ -30,7 +30,7 @@ func ExamplePush() {
 		return bill(ctx, d.Body) // nil: done. An error or a panic: delivered again later
 	})
 	check(err)
-	check(c.Run(ctx)) // consumes until ctx ends, then drains
+	check(c.Run(ctx)) // consumes until ctx ends, and then lets running handlers finish
 	// Output: billed order-2
 }
 
@@ -70,7 +70,7 @@ func ExamplePull() {
 
 	c, err := consumer.NewPull(consumer.PullConfig{ClientConfig: cc, Group: "archive", ConsumeFromWhere: consumer.FromFirstOffset})
 	check(err)
-	defer c.Shutdown(ctx)
+	defer c.Shutdown(context.Background())
 	check(c.Subscribe("orders", consumer.Tags()))
 	check(c.Start(ctx))
 

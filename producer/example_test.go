@@ -19,7 +19,7 @@ func Example() {
 
 	p, err := producer.New(producer.Config{ClientConfig: cc, Group: "checkout"})
 	check(err)
-	defer p.Shutdown(ctx)
+	defer p.Shutdown(context.Background())
 
 	result, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", Tag: "paid", Keys: []string{"order-1"}, Body: []byte("19.90")})
 	check(err)

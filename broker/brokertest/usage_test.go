@@ -79,6 +79,35 @@ func TestBillingHandlesEveryOrder(t *testing.T) {
 	})
 }
 
+func TestShippingWaitsForAFailedPayment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := brokertest.Start(t, broker.Config{InMemory: true})
+		cluster.SeedMessages(
+			&rocketmq.Message{Topic: "orders", ShardingKey: "order-1", Body: []byte("paid")},
+			&rocketmq.Message{Topic: "orders", ShardingKey: "order-1", Body: []byte("shipped")},
+		)
+		c, err := consumer.NewPush(consumer.PushConfig{
+			ClientConfig: cluster.ClientConfig(), Group: "shipping", Order: consumer.OrderByKey, ConsumeFromWhere: consumer.FromFirstOffset,
+		})
+		check(t, err)
+		defer c.Shutdown(context.Background())
+		var applied []string
+		check(t, c.Subscribe("orders", consumer.Tags(), func(_ context.Context, d *rocketmq.Delivery) error {
+			if string(d.Body) == "paid" && d.ReconsumeTimes == 0 {
+				return errors.New("the bank is busy")
+			}
+			applied = append(applied, string(d.Body))
+			return nil
+		}))
+		check(t, c.Start(t.Context()))
+
+		cluster.WaitCaughtUp("shipping", "orders")
+		if got := strings.Join(applied, ", "); got != "paid, shipped" {
+			t.Errorf("applied %s", got)
+		}
+	})
+}
+
 func TestPoisonOrderIsDeadLetteredAfterSixteenRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := brokertest.Start(t, broker.Config{InMemory: true})

@@ -32,15 +32,15 @@ func main() {
 	})
 	demo.Check(err)
 	demo.Check(c.SubscribeBatch("documents", consumer.Tags(), func(_ context.Context, batch []*rocketmq.Delivery) error {
-		failed := consumer.BatchError{} // while it is empty, it means success
+		defer done()
+		failed := consumer.BatchError{}
 		for i, d := range batch {
 			if err := index(d.Body); err != nil {
 				failed[i] = err
 			}
 		}
 		fmt.Printf("indexed %d of %d\n", len(batch)-len(failed), len(batch))
-		done()
-		return failed
+		return failed // an empty BatchError counts as success
 	}))
 	demo.Check(c.Run(ctx))
 }

@@ -49,7 +49,7 @@ func work(ctx context.Context, cc rocketmq.ClientConfig) error {
 		Group:            "renderers",
 		RequestMode:      consumer.ModePop,
 		ConsumeFromWhere: consumer.FromFirstOffset,
-		ConsumeThreadMax: 1,         // jobs at once on this worker
+		ConsumeThreadMax: 1,         // jobs at once in this process
 		ConsumeTimeout:   time.Hour, // the longest job
 
 		AwaitTerminationWhenShutdown: time.Hour, // a deploy lets running jobs finish

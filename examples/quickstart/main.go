@@ -49,7 +49,7 @@ func greet(ctx context.Context, cc rocketmq.ClientConfig, name string) (rocketmq
 	if err != nil {
 		return rocketmq.SendResult{}, err
 	}
-	defer p.Shutdown(ctx)
+	defer p.Shutdown(context.Background())
 	return p.Send(ctx, &rocketmq.Message{Topic: "greetings", Body: []byte("hello, " + name)})
 }
 

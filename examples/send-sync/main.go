@@ -37,12 +37,15 @@ func main() {
 
 func send(ctx context.Context, p *producer.Producer, msg *rocketmq.Message) {
 	result, err := p.Send(ctx, msg)
-	switch failure, _ := errors.AsType[*rocketmq.SendError](err); {
-	case err == nil:
+	if err == nil {
 		fmt.Printf("%s: %s is at offset %d of %s\n", result.Status, result.MsgID, result.QueueOffset, result.Queue)
-	case failure.Outcome == rocketmq.OutcomeNotStored:
+		return
+	}
+	failure, _ := errors.AsType[*rocketmq.SendError](err) // every error from Send is a SendError
+	switch failure.Outcome {
+	case rocketmq.OutcomeNotStored:
 		fmt.Println("not sent:", err)
-	case failure.Outcome == rocketmq.OutcomeStored:
+	case rocketmq.OutcomeStored:
 		fmt.Println("on the master, but a crash could lose it:", result.Status)
 	default:
 		fmt.Println("it may be stored; to send it again, set its ID to", result.MsgID)
