@@ -1,6 +1,10 @@
-// Command rocketmq operates an Apache RocketMQ cluster from a terminal or a
-// browser, and runs an embedded one for development. See docs/cli.md, or run
-// "rocketmq help".
+// Command rocketmq manages an Apache RocketMQ cluster from a terminal or a
+// browser, and can run an embedded cluster for development:
+//
+//	rocketmq dev
+//	rocketmq topic list --namesrv 127.0.0.1:9876
+//
+// "rocketmq help" lists the subcommands, and docs/cli.md has examples.
 package main
 
 import (

@@ -1,5 +1,5 @@
-// Package request is how a consumer asks brokers of which some may be away:
-// again and again, all at once, or under a lock that the group's members share.
+// Package request has a consumer's ways to ask brokers when some of them may be
+// down: with retries, all at once, or under a lock that the group's members share.
 package request
 
 import (

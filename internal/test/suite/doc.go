@@ -5,7 +5,7 @@
 //	go test ./internal/test/suite
 //
 // The same tests run on Apache RocketMQ itself, which needs a JDK and Maven.
-// That is what keeps the embedded broker honest:
+// That shows where the embedded broker differs from a real one:
 //
 //	ROCKETMQ_TEST_VERSION=5.5.1 go test ./internal/test/suite
 //

@@ -1,4 +1,5 @@
-// Package cli is the command line.
+// Package cli implements the subcommands of the rocketmq command: their flags,
+// their confirmations, and their output as tables or JSON.
 package cli
 
 import (

@@ -1,6 +1,6 @@
-// Package history holds what happened in a run of producers and consumers to
-// the promises of docs/reliability.md. It knows no cluster and no clock: the
-// events may come from one simulated process or from the logs of many real ones.
+// Package history records what producers and consumers did in a run, and checks
+// that against the promises of docs/reliability.md. It uses no cluster and no clock,
+// so the events may come from one simulated process or from the logs of many real ones.
 package history
 
 import (
