@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"encoding/xml"
+	"flag"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,8 +21,17 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/test/testcert"
 )
 
+func TestMain(m *testing.M) {
+	// The workloads mostly wait, so more of them than there are cores can run at once.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // The embedded broker says nothing about speed. This shows that every client runs and is counted.
 func TestEveryClientRunsAndIsReported(t *testing.T) {
+	t.Parallel()
 	o := options{
 		launch:    useRunning(brokertest.Start(t).NamesrvAddr()),
 		workloads: regexp.MustCompile("^(sync-100|idle-service)$"), clients: regexp.MustCompile(""), other: "..",
@@ -72,15 +82,29 @@ func launchEmbedded(_ context.Context, want realcluster.Config) (access load.Acc
 
 // A round that the broker's offsets do not confirm is an error, so this checks each client's counts too.
 func TestEveryMainAndWideWorkloadRunsOnTheGoClients(t *testing.T) {
+	t.Parallel()
+	for part := range slices.Chunk(slices.Concat(set("main", mainSet), set("wide", wideSet)), 9) {
+		t.Run("from "+part[0].Name, func(t *testing.T) {
+			t.Parallel()
+			runOnTheGoClients(t, part)
+		})
+	}
+}
+
+func runOnTheGoClients(t *testing.T, workloads []workload) {
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.Name)
+	}
 	o := options{
-		launch: launchEmbedded, workloads: regexp.MustCompile("^(main|wide)$"), clients: regexp.MustCompile("^(ours|official Go|bare socket)$"),
+		launch: launchEmbedded, workloads: regexp.MustCompile("^(" + strings.Join(names, "|") + ")$"), clients: regexp.MustCompile("^(ours|official Go|bare socket)$"),
 		rounds: 1, roundTime: time.Millisecond, warmUpTime: 100 * time.Millisecond, maxBacklog: 2560, out: t.TempDir(),
 	}
 	var tables strings.Builder
 	if err := benchmark(t.Context(), o, &tables); err != nil {
 		t.Error(err)
 	}
-	for _, w := range slices.Concat(set("main", mainSet), set("wide", wideSet)) {
+	for _, w := range workloads {
 		if !strings.Contains(tables.String(), "| "+w.Title+" | ours |") {
 			t.Errorf("the tables lack %s", w.Name)
 		}
