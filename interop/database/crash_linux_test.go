@@ -122,6 +122,7 @@ type bank struct {
 
 	kills   [4]atomic.Int64
 	dropped atomic.Int64
+	stalled atomic.Bool // await has seen no progress for a while
 }
 
 func newBank(t *testing.T, c *testcluster.Cluster, p product, count int, deduplicate bool) *bank {
@@ -196,6 +197,11 @@ func (b *bank) keepKilling(ctx context.Context, j job, kills *atomic.Int64) {
 		lifetime := 300*time.Millisecond + rand.N(1200*time.Millisecond)
 		if !j.Relay {
 			lifetime *= 2 // it has a group to join first
+			// One that is killed as it joins keeps the group's lock for a minute. The next ones go
+			// ahead after 5 s, if they live that long.
+			if b.stalled.Load() {
+				lifetime += 12 * time.Second
+			}
 		}
 		life, end := context.WithTimeout(ctx, lifetime)
 		process := exec.CommandContext(life, "/proc/self/exe")
@@ -257,6 +263,7 @@ func (b *bank) await(what string, left func() int64) {
 		} else if time.Since(since) > time.Minute || b.t.Failed() {
 			b.t.Fatalf("waited in vain for %s: %d are left", what, last)
 		}
+		b.stalled.Store(time.Since(since) > 8*time.Second)
 	}
 }
 
