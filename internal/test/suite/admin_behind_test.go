@@ -36,7 +36,9 @@ func TestGroupSaysWhyItIsBehind(t *testing.T) {
 		skipIf(t, d.Cluster, hiddenMembers)
 		d.sendTo(d.queue(0), 2)
 		d.sendTo(d.queue(0), 3, withTag("bad"))
-		member := d.start(d.ordered(consumer.OrderByQueue), func(_ context.Context, m *rocketmq.Delivery) error {
+		config := d.ordered(consumer.OrderByQueue)
+		config.Logger = quietLog
+		member := d.start(config, func(_ context.Context, m *rocketmq.Delivery) error {
 			if m.Tag == "bad" {
 				return errors.New("card declined" + strings.Repeat("！", 1<<20))
 			}

@@ -72,21 +72,24 @@ func TestMemberThatRestartsAfterACrashTakesOverItsLocksUnlessOrdered(t *testing.
 	for name, test := range map[string]struct {
 		order        consumer.Order
 		noRetryRoute bool          // for the first member, as when the group is new and a name server lags
-		roundTrip    time.Duration // of both members
+		delay        time.Duration // of each look at the retry topic's offsets
 	}{
 		"concurrent":                         {},
 		"ordered":                            {order: consumer.OrderByQueue},
 		"before the retry topic has a route": {noRetryRoute: true},
-		"with a slow broker":                 {roundTrip: 600 * time.Millisecond},
+		"with a slow broker":                 {delay: 1200 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, 1, func(t *testing.T, r *rig) {
 				skipIf(t, r.Cluster, hiddenMembers)
 				config := named("billing-0", r.config())
 				config.Order = test.order
-				if test.roundTrip > 0 {
-					config.ClientConfig = r.WithLatency(config.ClientConfig, test.roundTrip)
-				}
+				r.intercept(&config.ClientConfig, remote.QueryConsumerOffset, func(request remote.Command) (_ remote.Command, answered bool) {
+					if request.Fields.Get("topic") == "%RETRY%"+r.group {
+						time.Sleep(test.delay)
+					}
+					return remote.Command{}, false
+				})
 				var crashed atomic.Bool
 				doomed := config
 				r.Tap(&doomed.ClientConfig, func(_ string, request remote.Command, next func(remote.Command) (remote.Command, error)) (remote.Command, error) {

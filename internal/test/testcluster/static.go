@@ -19,18 +19,24 @@ func (c *Cluster) StaticTopic(queues int) string {
 		create, hosted := CreateStaticTopic(name, queues, broker, brokers)
 		c.ask(c.master(broker), create, nil)
 		c.awaitRoute(name, broker, hosted)
-		// A registration for another test can announce the topic a moment before the broker has its mapping.
-		c.Eventually("the mapping of "+name+" on "+broker, func() bool {
-			var route remote.TopicRoute
-			c.ask(nameServer, remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: name}}, &route)
-			mapped := len(route.Mappings[broker].LocalIDs) == hosted
-			if !mapped {
-				c.repairRoutes(broker)
-			}
-			return mapped
-		})
+		c.awaitMapping(name, broker, hosted)
 	}
 	return name
+}
+
+// awaitMapping waits until the route shows that a broker leads so many queues. A registration for another test
+// can announce the topic a moment before the broker has its mapping, and the name server then ignores the real one.
+func (c *Cluster) awaitMapping(topic, broker string, hosted int) {
+	c.t.Helper()
+	c.Eventually("the mapping of "+topic+" on "+broker, func() bool {
+		var route remote.TopicRoute
+		c.ask(nameServer, remote.Command{Code: remote.GetRoute, Header: remote.TopicHeader{Topic: topic}}, &route)
+		mapped := len(route.Mappings[broker].LocalIDs) == hosted
+		if !mapped {
+			c.repairRoutes(broker)
+		}
+		return mapped
+	})
 }
 
 // stretch is the part of a logical queue that one of a broker's own queues holds.
@@ -80,6 +86,7 @@ func (c *Cluster) MoveStaticQueues(topic string, queues int) {
 		gaining[id] = moving[id]
 	}
 	c.ask(to, mappingRequest(topic, queues, to, 2, gaining), nil)
+	c.awaitMapping(topic, to, len(gaining)) // or for a while no broker would take the queues' commits
 	c.ask(from, mappingRequest(topic, queues, from, 2, moving), nil)
 	c.awaitDispatch(from)
 	ends := c.queues(from, topic)
