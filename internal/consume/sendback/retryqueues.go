@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
@@ -30,28 +31,24 @@ type retryQueues struct {
 	broker   *Broker
 	settings optionalRequest
 
-	turn         chan struct{} // guards the rest, so that callers share one request
-	used         int           // queues that request 36 chooses from; -1 if unknown
+	turn     chan struct{} // held while reading, so that callers share one request. It guards nextRead
+	nextRead time.Time
+
+	mu           sync.Mutex
+	used         int // queues that request 36 chooses from; -1 if unknown
 	asked        time.Time
-	nextRead     time.Time
 	unlistedFrom time.Time
 }
 
 // check returns nil if a copy made by the broker is safe, going by what it said after notBefore.
 func (r *retryQueues) check(ctx context.Context, deadLetter bool, notBefore time.Time) error {
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := r.refresh(ctx, notBefore); err != nil {
+		return err
 	}
 	b := r.broker
 	readable, listed := b.readableRetryQueues()
-	if !r.asked.After(notBefore) {
-		if err := r.read(ctx); err != nil {
-			return err
-		}
-	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if listed {
 		r.unlistedFrom = time.Time{}
 	} else if r.unlistedFrom.IsZero() {
@@ -78,8 +75,27 @@ func (r *retryQueues) check(ctx context.Context, deadLetter bool, notBefore time
 	}
 }
 
-// read learns how many queues request 36 uses.
-func (r *retryQueues) read(ctx context.Context) error {
+func (r *retryQueues) askedAfter(t time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.asked.After(t)
+}
+
+// refresh learns how many queues request 36 uses, unless the broker was asked after notBefore.
+// A caller for whom the last answer will do does not wait for the next.
+func (r *retryQueues) refresh(ctx context.Context, notBefore time.Time) error {
+	if r.askedAfter(notBefore) {
+		return nil
+	}
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if r.askedAfter(notBefore) {
+		return nil
+	}
 	if !backoff.Sleep(ctx, time.Until(r.nextRead)) {
 		return ctx.Err()
 	}
@@ -93,6 +109,9 @@ func (r *retryQueues) read(ctx context.Context) error {
 		}
 	}
 	// RocketMQ 4 answers with all its groups, so it gets a rest that follows the time it took.
-	r.used, r.asked, r.nextRead = used, asked, time.Now().Add(min(4*time.Since(asked), groupConfigTrust))
+	r.nextRead = time.Now().Add(min(4*time.Since(asked), groupConfigTrust))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.used, r.asked = used, asked
 	return nil
 }

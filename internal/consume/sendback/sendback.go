@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	sendsAtOnce     = 8 // for each queue
+	sendsAtOnce     = 32 // for each queue
 	deadLetterLevel = -1
 
 	// refusalPatience is how long request 36 is repeated while a broker refuses it for a reason that we do not know.
