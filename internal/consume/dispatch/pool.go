@@ -14,7 +14,7 @@ import (
 
 const (
 	// growthStep is how long messages must wait with every worker busy before the pool grows.
-	growthStep = 100 * time.Millisecond
+	growthStep = 20 * time.Millisecond
 
 	// idleLife is how long the ants pool is kept without work. Its timers would
 	// wake an idle process three times a second.
