@@ -55,6 +55,7 @@ type window struct {
 	entries []*entry // by offset; the first is never settled
 	ready   []*entry // by offset: what may start now, one for each free chain
 	chains  map[string]*chain
+	spare   []*chain         // empty ones, for the next keys
 	count   [entryStates]int // of entries
 
 	next           int64 // where fetching goes on
@@ -135,11 +136,20 @@ func (w *window) add(e *entry) {
 	}
 	key := w.order.Key(e.delivery)
 	if e.chain = w.chains[key]; e.chain == nil {
-		e.chain = &chain{key: key}
-		w.chains[key] = e.chain
+		e.chain = w.newChain(key)
 		w.ready = append(w.ready, e)
 	}
 	e.chain.waiting = append(e.chain.waiting, e)
+}
+
+func (w *window) newChain(key string) (c *chain) {
+	if last := len(w.spare) - 1; last >= 0 {
+		c, w.spare = w.spare[last], w.spare[:last]
+	} else {
+		c = new(chain)
+	}
+	c.key, w.chains[key] = key, c
+	return c
 }
 
 // peek returns the message that would start next, or nil.
@@ -215,6 +225,7 @@ func (w *window) leaveChain(c *chain) {
 		insert(&w.ready, c.waiting[0])
 	} else {
 		delete(w.chains, c.key)
+		c.key, w.spare = "", append(w.spare, c)
 	}
 }
 
