@@ -10,8 +10,12 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
-// maxPullsToBroker keeps a thousand queues from all being answered at once. Long polls do not count.
-const maxPullsToBroker = 64
+// Pulls take turns, which keeps a thousand queues from all being answered at once. A turn
+// weighs about as many bytes as the answer. Long polls do not count.
+const (
+	brokerTurns     = maxPullsAhead * usualReplySize
+	leastTurnWeight = 32 << 10
+)
 
 // brokerState is what a member's queues on one broker share.
 type brokerState struct {
@@ -27,7 +31,7 @@ type brokerState struct {
 }
 
 func newBrokerState(config *Config, env *Env, name string) *brokerState {
-	b := &brokerState{name: name, pullTurns: semaphore.NewWeighted(maxPullsToBroker), sendBacks: sendback.NewBroker(env.Session, config.Group, name)}
+	b := &brokerState{name: name, pullTurns: semaphore.NewWeighted(brokerTurns), sendBacks: sendback.NewBroker(env.Session, config.Group, name)}
 	b.locker = &locker{config: config, env: env, broker: b, wake: wakeup.New(), locks: map[*queueLock]bool{}}
 	b.master, _ = env.Session.MasterAddr(name)
 	b.masterCtx, b.endMaster = context.WithCancel(context.Background())

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/answer"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
@@ -34,10 +32,6 @@ const (
 	// smallReplySize is the most that a pull may expect to bring, and still share a connection with sends.
 	smallReplySize = 64 << 10
 
-	// A broker gives about 32 messages at most. While that number holds steady,
-	// the offsets of the next pulls are known in advance, and they go out together.
-	maxPullsInARow = 8
-
 	// maxDroppedPolls bounds the long polls of one queue that are still listened to after an interruption.
 	maxDroppedPolls = 4
 )
@@ -54,7 +48,7 @@ type fetcher struct {
 	source   *source
 	verifier *verifier
 	decoder  decoder
-	turns    *semaphore.Weighted // of the broker, for pulls that are not held
+	ahead    readAhead
 
 	listensForResets func() bool // this is the queue of its topic with the short hold
 	heardReset       func()
@@ -70,8 +64,6 @@ type fetcher struct {
 	idle        bool  // the last pull was held, and brought nothing
 	messageSize int   // in memory
 	end         int64 // of the queue, at the last pull
-	stride      int   // how far the last pull moved
-	steady      bool  // and the one before, with no message filtered out
 }
 
 // run fetches until ctx ends.
@@ -100,7 +92,7 @@ func (f *fetcher) begin(ctx context.Context) context.Context {
 	defer s.mu.Unlock()
 	ctx, s.flow.cancelFetch = context.WithCancel(ctx)
 	s.flow.longHold = false
-	f.subs, f.behind, f.idle, f.steady = s.flow.subscriptions, true, false, false
+	f.subs, f.behind, f.idle, f.ahead.stride = s.flow.subscriptions, true, false, newStride()
 	f.pace = backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
 	f.request = session.PullRequest{Group: f.config.Group, Queue: s.queue, Offset: s.window.next}
 	if sub := f.subs[s.queue.Topic]; sub != nil {
@@ -109,12 +101,12 @@ func (f *fetcher) begin(ctx context.Context) context.Context {
 	return ctx
 }
 
-// step makes one pull, or one row of them. ctx is the round's, and life that of the whole fetch.
+// step makes one pull, or goes on for as long as the next offsets are known. ctx is the round's, and life that of the whole fetch.
 func (f *fetcher) step(life, ctx context.Context) error {
 	// A long poll reserves nothing, or idle queues would use up the budget.
 	pulls, least, most := 1, 0, 0
 	if f.behind {
-		pulls, most = f.plan()
+		pulls, most = f.ahead.plan()
 		least = f.messageSize
 	}
 	suspect := f.source.oldest()
@@ -134,10 +126,10 @@ func (f *fetcher) step(life, ctx context.Context) error {
 	if f.behind {
 		fitting := reserved / f.messageSize
 		if pulls > 1 {
-			pulls = max(fitting/f.stride, 1)
+			pulls = max(fitting/f.ahead.stride.messages, 1)
 		}
 		f.request.MaxMessages = min(f.request.MaxMessages, fitting)
-		last, err = f.pullInARow(ctx, pulls, asked)
+		last, err = f.ahead.run(ctx, pulls)
 	} else {
 		last, err = f.longPoll(life, ctx, asked)
 	}
@@ -154,50 +146,6 @@ func (f *fetcher) step(life, ctx context.Context) error {
 		f.pace.Wait(ctx) // the broker neither moves us on nor holds the pull
 	}
 	return f.verifier.afterPull(ctx, last)
-}
-
-// plan returns how many pulls may go out together, and the memory that they may need.
-func (f *fetcher) plan() (pulls, bytes int) {
-	spareMessages, spareBytes := f.source.spare()
-	if f.steady {
-		messages := min(int64(spareMessages), int64(spareBytes/f.messageSize), f.end-f.request.Offset)
-		if pulls = int(min(messages/int64(f.stride), maxPullsInARow)); pulls > 1 {
-			return pulls, pulls * f.stride * f.messageSize
-		}
-	}
-	return 1, max(min(f.config.PullBatch*f.messageSize, max(spareBytes, usualReplySize)), f.messageSize)
-}
-
-// pullInARow sends count pulls at once, each at the offset that the one before is
-// expected to reach, and takes in their answers until one misses. It returns the last that it heeded.
-func (f *fetcher) pullInARow(ctx context.Context, count int, asked time.Time) (last session.PullResponse, err error) {
-	if err := f.turns.Acquire(ctx, int64(count)); err != nil {
-		return last, err
-	}
-	defer f.turns.Release(int64(count))
-	first, stride := f.request.Offset, int64(f.stride)
-	row := make([]session.PendingPull, 0, maxPullsInARow)
-	for request := f.request; len(row) < count && err == nil; request.Offset += stride {
-		var pending session.PendingPull
-		if pending, err = f.env.Session.StartPull(ctx, request); err == nil {
-			row = append(row, pending)
-		}
-	}
-	useful := err == nil
-	for i, pending := range row {
-		pulled, pullErr := pending.Wait(ctx)
-		switch {
-		case pulled.Reset: // it is said only once, so it counts even after a miss
-			last, err, useful = pulled, nil, false
-		case useful && first+int64(i)*stride == f.request.Offset:
-			last, err = pulled, pullErr
-			if useful = err == nil && !f.isOffCourse(pulled); useful {
-				err = f.takeIn(ctx, &pulled, asked)
-				useful = err == nil && ctx.Err() == nil
-			}
-		}
-	}
-	return last, err
 }
 
 // longPoll has the broker hold a pull until a message arrives.
@@ -221,7 +169,7 @@ func (f *fetcher) longPoll(life, ctx context.Context, asked time.Time) (session.
 	pulled, err := pending.Wait(context.Background())
 	f.idle = pulled.Code == remote.PullNotFound
 	if err == nil && !f.isOffCourse(pulled) {
-		err = f.takeIn(ctx, &pulled, asked)
+		err = f.takeIn(ctx, &pulled, request.Offset, asked)
 	}
 	return pulled, err
 }
@@ -243,8 +191,12 @@ func (f *fetcher) listenOn(life context.Context, pending session.PendingPull) {
 	}
 }
 
-// takeIn adds the answer to a pull at the fetcher's offset to the source, unless the pull was interrupted.
-func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, asked time.Time) (err error) {
+// takeIn adds the answer to a pull to the source, unless the pull was interrupted. It began at from, which is not past the fetcher's offset.
+func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, from int64, asked time.Time) (err error) {
+	count := countRecords(pulled.Records)
+	if from < f.request.Offset {
+		pulled.Records = recordsFrom(pulled.Records, f.request.Offset-pulled.OffsetDelta)
+	}
 	got := decoded{next: pulled.NextOffset}
 	if pulled.Code == remote.Success {
 		if got, err = f.decoder.decode(f.subs, &f.request, pulled); err != nil {
@@ -257,8 +209,12 @@ func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, aske
 		}
 	}
 	next := max(got.next, f.request.Offset) // a slave that lags may answer with less
-	stride := int(next - f.request.Offset)
-	f.steady, f.stride = stride > 0 && stride == f.stride && stride == len(got.entries), stride
+	now := time.Now()
+	if pulled.NextOffset > from && next < pulled.MaxOffset && !got.trimmed {
+		f.ahead.stride.note(f.request.MaxMessages, max(count, len(got.entries)), pulled.NextOffset-from, now.Sub(asked))
+	} else {
+		f.ahead.stride.forget()
+	}
 	f.end, f.behind, f.trimmed = pulled.MaxOffset, next < pulled.MaxOffset, got.trimmed
 	f.request.Offset, f.request.Replica = next, pulled.SuggestedBrokerID
 	if got.size > 0 {
@@ -267,7 +223,7 @@ func (f *fetcher) takeIn(ctx context.Context, pulled *session.PullResponse, aske
 	f.request.Small = max(f.end-next, 1) <= int64(smallReplySize/f.messageSize)
 	f.verifier.largeMessages.Store(f.messageSize > smallReplySize)
 
-	s, now := f.source, time.Now()
+	s := f.source
 	s.update(func() {
 		if ctx.Err() != nil {
 			return

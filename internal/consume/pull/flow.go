@@ -3,11 +3,13 @@ package pull
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/dispatch"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/subscription"
+	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 )
 
 // crowdedPoll is how often a queue that holds messages asks again for memory that others have.
@@ -31,7 +33,11 @@ type flow struct {
 	filling bool   // a pull for messages that are known to exist is under way
 	full    bool   // by the queue's own limits
 	crowded bool   // by the other queues
+	watched bool   // the fetcher wants to be told when no message waits any more
 	stuckOn *entry // that has been reported
+
+	// refillAt is how far the number of waiting messages must fall before a full queue fetches again.
+	refillAt int
 
 	// After an eviction:
 	evicted  map[int64]int // the failures of the messages that had any, by offset
@@ -77,9 +83,29 @@ func (s *source) hasRoomLocked() bool {
 func (s *source) freeLocked(e *entry) {
 	s.flow.account.free(e.size)
 	e.size = 0
-	if s.flow.crowded || s.flow.full && s.hasRoomLocked() {
+	if s.flow.crowded {
 		s.flow.account.room.Notify()
 	}
+	s.refillLocked()
+}
+
+// refillLocked wakes the fetcher if it waits for the queue's own room, and that has come.
+func (s *source) refillLocked() {
+	f, left := &s.flow, s.window.count[waiting]
+	if f.full && left <= f.refillAt && s.hasRoomLocked() || f.watched && left == 0 {
+		f.watched = false
+		f.account.room.Notify()
+	}
+}
+
+// whenAllTaken returns a signal for when the messages that wait have been taken, or nil if none waits. It may come early.
+func (s *source) whenAllTaken() wakeup.Signal {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.flow.watched = s.window.count[waiting] > 0; s.flow.watched {
+		return s.flow.account.room
+	}
+	return nil
 }
 
 // spare returns how many more messages and bytes the queue's own limits allow.
@@ -123,6 +149,10 @@ func (s *source) awaitRoom(ctx context.Context, least, most int) (reserved int, 
 		} else if giveUp == nil {
 			giveUp = time.After(probeInterval)
 		}
+		// Several pulls at once cost less than one for each 32 messages. But the next message may be of a key that could start now.
+		if f.refillAt = s.window.count[waiting] * 3 / 4; s.config.Order == dispatch.ByKey {
+			f.refillAt = math.MaxInt
+		}
 		f.filling = false
 		s.changedLocked()
 		s.mu.Unlock()
@@ -154,6 +184,21 @@ func (s *source) reserveUpTo(total, plain int, firstMessage bool) bool {
 	given := f.account.take(more, more, firstMessage && f.bytes() == 0)
 	f.reserved += given
 	return given > 0
+}
+
+// reserveAhead enlarges the reservation to total bytes for further pulls,
+// unless the queue must stop fetching, or has a landmark to check or find first.
+func (s *source) reserveAhead(total int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := &s.flow
+	if !s.hasRoomLocked() || s.position.unchecked.exists() || !s.position.hasLandmarkNear(s.window.next) {
+		return false
+	}
+	if more := total - f.reserved; more > 0 {
+		f.reserved += f.account.take(more, more, false)
+	}
+	return f.reserved >= total
 }
 
 // cancelReservation gives back what no reply has used, and the queue's place in the line.
@@ -225,7 +270,7 @@ func (s *source) stoodStill(suspect *entry) (_ rocketmq.Event, stuck bool) {
 	if s.paused || w.count[suspended] > 0 && w.peek() == nil {
 		s.evictLocked()
 	}
-	if !f.full || s.paused || suspect == nil || suspect != w.oldest() || suspect == f.stuckOn || suspect.offset > w.highestStarted ||
+	if !f.full || s.paused || s.hasRoomLocked() || suspect == nil || suspect != w.oldest() || suspect == f.stuckOn || suspect.offset > w.highestStarted ||
 		!s.config.Pushes && len(w.entries) < s.config.SpanLimit {
 		return rocketmq.Event{}, false
 	}

@@ -54,9 +54,10 @@ func newQueueConsumer(config *Config, env *Env, assigned rocketmq.Queue, broker 
 	c.verifier = &verifier{config: config, env: env, source: s, turns: broker.pullTurns, turn: make(chan struct{}, 1)}
 	c.committer = &committer{config: config, env: env, source: s, verifier: c.verifier, broker: broker, turn: make(chan struct{}, 1)}
 	c.fetcher = &fetcher{
-		config: config, env: env, source: s, verifier: c.verifier, turns: broker.pullTurns,
+		config: config, env: env, source: s, verifier: c.verifier,
 		decoder: decoder{config: config, session: env.Session, source: s},
 	}
+	c.fetcher.ahead = readAhead{fetcher: c.fetcher, turns: broker.pullTurns}
 	c.lock = &queueLock{locker: broker.locker, queue: assigned, source: s, granted: wakeup.New(), onLost: c.loseLock}
 	c.sendBacks = broker.sendBacks.NewQueue()
 	s.commitSoon, s.sendBack, s.position.committed, s.paused = c.committer.soon, c.sendBack, -1, c.isPaused()

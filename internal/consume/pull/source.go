@@ -82,10 +82,13 @@ func (s *source) offerLocked() {
 	if s.retries.owner {
 		s.divertLocked()
 	}
-	s.slot.SetReady(s.canStartLocked())
+	s.slot.SetReady(s.hasWorkLocked())
 }
 
-func (s *source) canStartLocked() bool {
+func (s *source) canStartLocked() bool { return s.hasWorkLocked() && s.leaseHoldsLocked() }
+
+// hasWorkLocked is canStartLocked without the lease, so that the clock is read only when a message is taken.
+func (s *source) hasWorkLocked() bool {
 	if s.window == nil || s.paused {
 		return false
 	}
@@ -93,7 +96,7 @@ func (s *source) canStartLocked() bool {
 	if head == nil || head.offset > s.lastToStart {
 		return false
 	}
-	if s.config.Ordered() && (s.orphans > 0 || s.config.needsLock() && s.lease.doubted || !s.leaseHoldsLocked()) {
+	if s.config.Ordered() && (s.orphans > 0 || s.config.needsLock() && s.lease.doubted) {
 		return false
 	}
 	return !s.config.Pushes || s.handOver.isUnderWay() || s.window.count[waiting] >= head.handler.BatchSize || !s.awaitsBatchLocked(head)
@@ -150,6 +153,7 @@ func (s *source) Take(b *dispatch.Batch, limit int) {
 		s.stats.consumed(time.Now(), len(b.Messages), 0, 0)
 	}
 	s.offerLocked()
+	s.refillLocked()
 }
 
 // Finish implements [dispatch.Source].

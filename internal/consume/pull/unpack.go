@@ -1,6 +1,7 @@
 package pull
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"iter"
@@ -101,6 +102,20 @@ func (u *unpacker) messages() iter.Seq[unpacked] {
 
 func (u *unpacker) corrupt(offset int64, cause error) error {
 	return fmt.Errorf("%w: %s offset %d: %w", rocketmq.ErrCorrupt, u.request.Queue, offset, cause)
+}
+
+// recordsFrom returns a copy of data without the records that end before offset.
+func recordsFrom(data []byte, offset int64) []byte {
+	for rest := data; len(rest) > 0; {
+		r, size, err := remote.DecodeRecord(rest)
+		if size == 0 || r.QueueOffset > offset {
+			break
+		}
+		if data, rest = rest, rest[size:]; r.QueueOffset < offset && (err != nil || !r.IsBatch()) {
+			data = rest
+		}
+	}
+	return bytes.Clone(data)
 }
 
 func countRecords(data []byte) (count int) {

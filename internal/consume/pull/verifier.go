@@ -72,6 +72,10 @@ func (p *position) advance(pulled *session.PullResponse, last landmark, next int
 	p.last, p.lastSeen = last, now
 }
 
+func (p *position) hasLandmarkNear(offset int64) bool {
+	return p.last.exists() && offset-p.last.offset <= landmarkReach
+}
+
 // needsCheck reports whether the offsets must be verified before a commit over conn.
 func (p *position) needsCheck(conn session.Connection) bool {
 	return p.commits != conn || p.unchecked.exists() || p.topicDeleted
@@ -92,14 +96,14 @@ type verifier struct {
 
 // pull reads from the master, without a filter. Any pull may be the one that is told of a reset.
 func (v *verifier) pull(ctx context.Context, offset int64, maxMessages int) (session.PullResponse, error) {
-	if err := v.turns.Acquire(ctx, 1); err != nil {
+	if err := v.turns.Acquire(ctx, usualReplySize); err != nil {
 		return session.PullResponse{}, err
 	}
 	pulled, err := v.env.Session.Pull(ctx, session.PullRequest{
 		Group: v.config.Group, Queue: v.source.queue, Offset: offset, MaxMessages: maxMessages,
 		Small: maxMessages == 1 && !v.largeMessages.Load(),
 	})
-	v.turns.Release(1)
+	v.turns.Release(usualReplySize)
 	if pulled.Reset {
 		v.reset(pulled.NextOffset)
 	}
@@ -142,7 +146,7 @@ func (v *verifier) afterPull(ctx context.Context, pulled session.PullResponse) e
 	if p.unchecked.exists() {
 		return v.verify(ctx)
 	}
-	if next <= pulled.MinOffset || next > pulled.MaxOffset || p.last.exists() && next-p.last.offset <= landmarkReach {
+	if next <= pulled.MinOffset || next > pulled.MaxOffset || p.hasLandmarkNear(next) {
 		return nil
 	}
 	found, pulled, err := v.landmarkAt(ctx, next-1)
