@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
-	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -13,153 +10,34 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
-	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
-const (
-	// maxJSONLine has room for the largest body with each byte escaped, as in \u001b.
-	maxJSONLine = 8 * maxBody
+// maxJSONLine has room for the largest body with each byte escaped, as in \u001b.
+const maxJSONLine = 8 * maxBody
 
-	// A batch is the messages that are read within importLinger, up to importBatch of them or maxBody bytes.
-	importBatch  = 256
-	importLinger = 20 * time.Millisecond
-)
-
-// importedLine is a line of the input: a message, or why it is none.
-type importedLine struct {
-	number  int
-	message *rocketmq.Message
-	err     error
-}
-
-// importer sends the messages that --json has printed.
-type importer struct {
-	*app
-	producer *producer.Producer
-	config   producer.Config
-	topic    string
-	keepIDs  bool
-}
-
-// run stops at the first line that is bad, and after the first batch in which a send has failed.
-func (im importer) run(ctx context.Context) error {
-	sent, stop := im.sendProgress()
-	defer stop()
-	reading, stopReading := context.WithCancel(ctx)
-	defer stopReading()
-	lines := make(chan importedLine)
-	go im.read(reading, lines) // a read of standard input cannot be cancelled, but the program exits
-
-	last, failed := 0, 0
-	for {
-		batch, end := nextBatch(ctx, lines)
-		messages := make([]*rocketmq.Message, len(batch))
-		for i, line := range batch {
-			messages[i], last = line.message, line.number
+// jsonInput reads the messages that --json has printed.
+func jsonInput(in io.Reader, topic string, keepIDs bool) lineInput {
+	return lineInput{text: asUTF8(in), maxLine: maxJSONLine, parse: func(line []byte) (*rocketmq.Message, error) {
+		m, err := parseMessage(line)
+		if err != nil {
+			return nil, err
 		}
-		// An interrupt lets the batch finish, so that what became of each line is known.
-		results, _ := im.producer.SendBatch(context.WithoutCancel(ctx), messages)
-		for i, result := range results {
-			if im.printSent(result.SendResult, batch[i].number); result.Err == nil {
-				sent.Add(1)
-				continue
-			}
-			stop()
-			im.notef("line %d: %s", batch[i].number, human.Error(result.Err))
-			if failed++; failed == 1 {
-				end = fmt.Errorf("line %d: %w", batch[i].number, result.Err)
-			}
+		if m.Topic = topic; !keepIDs {
+			m.ID = ""
 		}
-		if end == nil && im.writeErr == nil {
-			continue
-		}
-		stop()
-		switch count := human.Count(sent.Load(), "message"); {
-		case errors.Is(end, io.EOF) && failed == 0:
-			im.notef("Sent %s.", count)
-			return nil
-		case last == 0:
-			im.notef("Nothing was sent.")
-		case failed > 0:
-			im.notef("Sent %s: all up to line %d, except for the %s named above. No later line was sent.", count, last, human.Count(failed, "line"))
-		default:
-			im.notef("Sent %s: all up to line %d. No later line was sent.", count, last)
-		}
-		return end
-	}
-}
-
-// nextBatch returns messages, and with the last of them why there are no more: io.EOF, a bad line or the end of ctx.
-func nextBatch(ctx context.Context, lines <-chan importedLine) (batch []importedLine, end error) {
-	var linger <-chan time.Time
-	for size := 0; len(batch) < importBatch && size < maxBody; {
-		select {
-		case line := <-lines:
-			if line.err != nil {
-				return batch, line.err
-			}
-			if batch, size = append(batch, line), size+len(line.message.Body); linger == nil {
-				linger = time.After(importLinger)
-			}
-		case <-linger:
-			return batch, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	return batch, nil
+		return m, nil
+	}}
 }
 
 // asUTF8 follows a byte order mark and drops it. Windows PowerShell saves a command's output as UTF-16.
 func asUTF8(text io.Reader) io.Reader {
 	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
-}
-
-// read ends with a line that has an error, which is io.EOF if all were good.
-func (im importer) read(ctx context.Context, lines chan<- importedLine) {
-	scanner := bufio.NewScanner(asUTF8(im.in))
-	scanner.Buffer(nil, maxJSONLine)
-	for line := (importedLine{number: 1}); line.err == nil; line.number++ {
-		switch {
-		case scanner.Scan():
-			if len(bytes.TrimSpace(scanner.Bytes())) == 0 {
-				continue
-			}
-			if line.message, line.err = im.parse(scanner.Bytes()); line.err != nil {
-				line.err = usagef("line %d: %w", line.number, line.err)
-			}
-		case errors.Is(scanner.Err(), bufio.ErrTooLong):
-			line.err = usagef("line %d: it is longer than %d MiB", line.number, maxJSONLine>>20)
-		case scanner.Err() != nil:
-			line.err = fmt.Errorf("line %d: %w", line.number, scanner.Err())
-		default:
-			line.err = io.EOF
-		}
-		select {
-		case lines <- line:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (im importer) parse(line []byte) (*rocketmq.Message, error) {
-	m, err := parseMessage(line)
-	if err != nil {
-		return nil, err
-	}
-	if m.Topic = im.topic; !im.keepIDs {
-		m.ID = ""
-	}
-	return m, im.config.ValidateMessage(m)
 }
 
 // printedFields are the names in a [jsonMessage].

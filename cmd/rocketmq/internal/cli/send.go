@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"strings"
-	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -54,9 +51,9 @@ func sendCommand(a *app) *cobra.Command {
 
 		switch {
 		case fromJSON:
-			return importer{app: a, producer: p, config: config, topic: m.Topic, keepIDs: keepIDs}.run(ctx)
+			return (&lineSender{app: a, producer: p, config: config, verbose: true}).run(ctx, jsonInput(a.in, m.Topic, keepIDs))
 		case lines:
-			return sendLines(ctx, a, p, m)
+			return (&lineSender{app: a, producer: p, config: config}).run(ctx, plainInput(a.in, m))
 		case len(args) > 1:
 			m.Body = []byte(args[1])
 		default:
@@ -67,7 +64,9 @@ func sendCommand(a *app) *cobra.Command {
 				return err
 			}
 		}
-		return send(ctx, a, p, &m)
+		result, err := p.Send(ctx, &m)
+		a.printSent(result, 0)
+		return err
 	})
 	c.Flags().StringVar(&m.Tag, "tag", "", "the `tag` that consumers filter on")
 	c.Flags().StringArrayVarP(&m.Keys, "key", "k", nil, "a `key` to find it by; may be repeated")
@@ -84,59 +83,24 @@ func sendCommand(a *app) *cobra.Command {
 	return c
 }
 
-// sendProgress is [app.progress], unless the results show it.
-func (a *app) sendProgress() (sent *atomic.Int64, stop func()) {
-	if sent, stop = a.progress("sending"); isTerminal(a.out) || isTerminal(a.in) {
-		stop()
-	}
-	return sent, stop
-}
-
-func sendLines(ctx context.Context, a *app, p *producer.Producer, m rocketmq.Message) error {
-	sent, stop := a.sendProgress()
-	defer stop()
-	lines := bufio.NewScanner(a.in)
-	lines.Buffer(nil, maxBody+len("\r\n"))
-	for number := 1; ; number++ {
-		more, err := interruptible(ctx, func() (bool, error) { return lines.Scan(), lines.Err() })
-		if more && err == nil {
-			if m.Body = lines.Bytes(); number == 1 {
-				m.Body = bytes.TrimPrefix(m.Body, []byte("\uFEFF"))
-			}
-			if len(bytes.TrimSpace(m.Body)) > 0 {
-				err = send(ctx, a, p, &m)
-				sent.Add(1)
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
-		}
-		if !more {
-			return nil
-		}
-	}
-}
-
-func send(ctx context.Context, a *app, p *producer.Producer, m *rocketmq.Message) error {
-	result, err := p.Send(ctx, m)
-	a.printSent(result, 0)
-	return err
-}
-
 // printSent prints a message that was stored, and its line of the input unless that is 0.
 func (a *app) printSent(result rocketmq.SendResult, line int) {
-	fields := map[string]any{
-		"status": result.Status.String(), "id": result.MsgID, "offsetID": result.OffsetMsgID, "queue": result.Queue, "queueOffset": result.QueueOffset,
-	}
-	text := fmt.Sprintf("%s  %s@%d  message id %s  offset id %s", result.Status, result.Queue, result.QueueOffset, result.MsgID, result.OffsetMsgID)
-	if line > 0 {
-		fields["line"], text = line, fmt.Sprintf("%s  line %d", text, line)
-	}
 	switch {
 	case result.Status == 0:
 	case a.json:
-		printJSON(a, fields)
+		printJSON(a, struct {
+			ID          string         `json:"id"`
+			Line        int            `json:"line,omitempty"`
+			OffsetID    string         `json:"offsetID"`
+			Queue       rocketmq.Queue `json:"queue"`
+			QueueOffset int64          `json:"queueOffset"`
+			Status      string         `json:"status"`
+		}{result.MsgID, line, result.OffsetMsgID, result.Queue, result.QueueOffset, result.Status.String()})
 	default:
+		text := fmt.Sprintf("%s  %s@%d  message id %s  offset id %s", result.Status, result.Queue, result.QueueOffset, result.MsgID, result.OffsetMsgID)
+		if line > 0 {
+			text = fmt.Sprintf("%s  line %d", text, line)
+		}
 		a.printf("%s\n", human.Line(text))
 	}
 }
