@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ type roster struct {
 	// listed has the members that were sent in a heartbeat; true if the broker accepted one.
 	listed map[*Client]bool
 
+	// accepted has the latest heartbeat that the broker accepted from each of them alone.
+	accepted map[*Client]*remote.Command
+
 	// A group's turn is held while a heartbeat or a leave for it is under way. A broker
 	// runs them on many threads, and the one that creates a group's retry topic is
 	// slow: a second one would overtake it, and then be undone by it.
@@ -51,7 +55,7 @@ func (r *roster) has(match func(*Client) bool) bool {
 func (h *Heartbeats) rosterLocked(l *Link) *roster {
 	r := h.rosters[l]
 	if r == nil {
-		r = &roster{link: l, listed: map[*Client]bool{}}
+		r = &roster{link: l, listed: map[*Client]bool{}, accepted: map[*Client]*remote.Command{}}
 		h.rosters[l] = r
 		h.tasks.Go(func(ctx context.Context) { h.renew(ctx, r) })
 	}
@@ -84,6 +88,7 @@ func (h *Heartbeats) send(ctx context.Context, client *Client, addr string) (*Li
 	}
 	h.mu.Lock()
 	r := h.rosterLocked(l)
+	before := r.accepted[client]
 	h.mu.Unlock()
 
 	// The wait is not taken off the heartbeat's own time, or two callers could fail each other for ever.
@@ -91,6 +96,11 @@ func (h *Heartbeats) send(ctx context.Context, client *Client, addr string) (*Li
 	defer cancel()
 	if err := r.turns.take(waiting, client.group()); err != nil {
 		return nil, transportError(addr, fmt.Errorf("%w: %w", remote.ErrNotSent, err))
+	}
+
+	if h.acceptedSince(r, client, before) { // the heartbeat that we waited for said the same
+		r.turns.release(client.group())
+		return l, nil
 	}
 
 	// The broker goes on when the caller gives up, so the turn lasts until it answers.
@@ -106,7 +116,7 @@ func (h *Heartbeats) send(ctx context.Context, client *Client, addr string) (*Li
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			if _, listed := r.listed[client]; listed && err == nil {
-				r.listed[client] = true
+				r.listed[client], r.accepted[client] = true, &request
 			}
 			outcome <- err
 		})
@@ -122,6 +132,14 @@ func (h *Heartbeats) send(ctx context.Context, client *Client, addr string) (*Li
 	case <-ctx.Done():
 		return nil, transportError(addr, ctx.Err())
 	}
+}
+
+// acceptedSince reports whether the broker has accepted client's present state in another heartbeat than before.
+func (h *Heartbeats) acceptedSince(r *roster, client *Client, before *remote.Command) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	latest := r.accepted[client]
+	return latest != nil && latest != before && h.members[client] != nil && bytes.Equal(latest.Body, h.bodyLocked(client))
 }
 
 // HasJoined reports whether the broker has accepted client's heartbeat on the current connection to addr.
@@ -223,6 +241,7 @@ func (h *Heartbeats) leave(client *Client) map[*Link]chan struct{} {
 			continue
 		}
 		delete(r.listed, client)
+		delete(r.accepted, client)
 		left := make(chan struct{}, 1)
 		if h.tasks.Go(func(ctx context.Context) { h.unregister(ctx, client, r); left <- struct{}{} }) {
 			leaving[l] = left

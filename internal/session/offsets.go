@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/route"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -12,6 +14,9 @@ import (
 
 // afterAllMessages is a time in milliseconds, in the year 2109.
 const afterAllMessages = 1 << 42
+
+// offsetQueriesAtOnce bounds the requests that one call of StoredOffsets has in flight.
+const offsetQueriesAtOnce = 64
 
 // MaxOffset returns the offset that the queue's next message will get.
 func (qs *Queues) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
@@ -135,41 +140,66 @@ func (qs *Queues) pullAcrossGaps(ctx context.Context, r PullRequest) (PullRespon
 // StoredOffsets returns the group's offsets on queues of one broker. A queue
 // that the group never committed is absent; a failure to read is always an error.
 func (qs *Queues) StoredOffsets(ctx context.Context, group string, queues []rocketmq.Queue) (map[rocketmq.Queue]int64, error) {
+	replies := make([]storedOffset, len(queues))
+	asking, askCtx := errgroup.WithContext(ctx)
+	asking.SetLimit(offsetQueriesAtOnce)
+	for i, q := range queues {
+		asking.Go(func() (err error) {
+			replies[i], err = qs.storedOffset(askCtx, group, q)
+			return err
+		})
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+
 	stored := map[rocketmq.Queue]int64{}
 	var table *remote.ConsumerOffsets
-	for _, q := range queues {
-		addr, replica, err := qs.caller.ReplicaAddr(qs.routes.BrokerOf(q), remote.MasterID)
-		if err != nil {
-			return nil, err
-		}
-		header := qs.queryOffsetHeader(group, q)
-		response, err := qs.caller.Call(ctx, addr, remote.Command{Code: remote.QueryConsumerOffset, Header: header}, nil)
-		found := CodeOf(err) != remote.QueryNotFound
-		var reply remote.OffsetReply
-		if err == nil {
-			err = Undecodable(addr, response.Fields.Decode(&reply))
-		}
-		if err != nil && found {
-			return nil, err
-		}
-
+	for i, q := range queues {
+		reply := replies[i]
 		// RocketMQ 4 also answers 0 for a young queue that has no offset. Only its whole table tells.
-		if found && reply.Offset == 0 && response.Version < remote.Version500 {
+		if reply.found && reply.offset == 0 && reply.version < remote.Version500 {
 			if table == nil {
 				table = new(remote.ConsumerOffsets)
-				if _, err := qs.caller.Call(ctx, addr, remote.Command{Code: remote.GetAllConsumerOffset}, table); err != nil {
+				if _, err := qs.caller.Call(ctx, reply.addr, remote.Command{Code: remote.GetAllConsumerOffset}, table); err != nil {
 					return nil, err
 				}
 			}
-			reply.Offset, found = table.Offsets[header.Topic+"@"+header.Group][q.ID]
+			header := qs.queryOffsetHeader(group, q)
+			reply.offset, reply.found = table.Offsets[header.Topic+"@"+header.Group][q.ID]
 		}
-		if found && reply.Offset >= 0 {
-			stored[q] = reply.Offset
-		} else if replica != remote.MasterID {
+		if reply.found && reply.offset >= 0 {
+			stored[q] = reply.offset
+		} else if reply.replica != remote.MasterID {
 			return nil, fmt.Errorf("%w: %q has no master, and its slave's offsets may be behind", rocketmq.ErrBrokerUnavailable, q.Broker)
 		}
 	}
 	return stored, nil
+}
+
+// storedOffset is a broker's answer about one queue.
+type storedOffset struct {
+	offset  int64
+	found   bool
+	addr    string
+	replica int64
+	version int
+}
+
+func (qs *Queues) storedOffset(ctx context.Context, group string, q rocketmq.Queue) (storedOffset, error) {
+	addr, replica, err := qs.caller.ReplicaAddr(qs.routes.BrokerOf(q), remote.MasterID)
+	if err != nil {
+		return storedOffset{}, err
+	}
+	response, err := qs.caller.Call(ctx, addr, remote.Command{Code: remote.QueryConsumerOffset, Header: qs.queryOffsetHeader(group, q)}, nil)
+	if CodeOf(err) == remote.QueryNotFound {
+		return storedOffset{replica: replica}, nil
+	}
+	var reply remote.OffsetReply
+	if err == nil {
+		err = Undecodable(addr, response.Fields.Decode(&reply))
+	}
+	return storedOffset{offset: reply.Offset, found: true, addr: addr, replica: replica, version: response.Version}, err
 }
 
 func (qs *Queues) askOffset(ctx context.Context, broker string, request remote.Command) (int64, error) {

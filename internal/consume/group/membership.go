@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -33,6 +34,7 @@ type membership struct {
 	tableHidden  bool // by ACL
 	topicsDiffer bool // and that has been reported
 	otherMode    otherMode
+	lookingUp    sync.WaitGroup // the retry topic's route, which join waits for
 }
 
 // liveGroup is the group without us, as one broker sees it.
@@ -62,6 +64,7 @@ func (c *groupConflict) Error() string { return c.reason + "; waiting for those 
 
 // join heartbeats the wanted subscriptions in place of the active ones, or returns a *groupConflict.
 func (m *membership) join(ctx context.Context, wanted, active subscription.Set) error {
+	defer m.lookingUp.Wait()
 	if m.config.Broadcasting {
 		return m.heartbeat(ctx, wanted, active)
 	}
@@ -164,7 +167,7 @@ func (m *membership) heartbeat(ctx context.Context, wanted, active subscription.
 	// The heartbeats have created the retry topic, whose route also keeps us in
 	// touch with a broker while our own topics are missing.
 	m.session.Watch(m.config.RetryTopic(), answers.Reached()...)
-	_, _ = m.session.Refresh(ctx, m.config.RetryTopic()) // the watch goes on if this is too early
+	m.lookingUp.Go(func() { _, _ = m.session.Refresh(ctx, m.config.RetryTopic()) }) // the watch goes on if this is too early
 	return nil
 }
 

@@ -29,6 +29,8 @@ type Position struct {
 
 // Of returns where to begin on q.
 func (p *Positions) Of(ctx context.Context, q rocketmq.Queue) (Position, error) {
+	marked := askAhead(ctx, func(ctx context.Context) (marker, error) { return p.store.readMarker(ctx, q) })
+	defer marked.cancel()
 	stored, err := p.store.Read(ctx, q)
 	if err == nil && len(stored) == 0 && p.awaitStart(ctx, q) {
 		stored, err = p.store.Read(ctx, q)
@@ -43,7 +45,10 @@ func (p *Positions) Of(ctx context.Context, q rocketmq.Queue) (Position, error) 
 	}
 	begin := offset
 	if offset > 0 {
-		begin, err = p.firstReused(ctx, q, offset)
+		var m marker
+		if m, err = marked.wait(); err == nil {
+			begin, err = p.firstReused(ctx, q, offset, m)
+		}
 	}
 	if reset, isReset := errors.AsType[resetTo](err); isReset {
 		return Position{Offset: int64(reset), Stored: offset, Reset: true}, nil
@@ -51,11 +56,10 @@ func (p *Positions) Of(ctx context.Context, q rocketmq.Queue) (Position, error) 
 	return Position{Offset: min(begin, offset), Stored: offset, Cut: begin < offset}, err
 }
 
-// firstReused returns where q's offsets begin to mean other messages than at the last commit, or else stored.
-func (p *Positions) firstReused(ctx context.Context, q rocketmq.Queue, stored int64) (int64, error) {
-	m, err := p.store.readMarker(ctx, q)
-	if err != nil || m == 0 {
-		return stored, err
+// firstReused returns where q's offsets begin to mean other messages than at the commit that left m, or else stored.
+func (p *Positions) firstReused(ctx context.Context, q rocketmq.Queue, stored int64, m marker) (int64, error) {
+	if m == 0 {
+		return stored, nil
 	}
 	offset := m.offsetNear(stored)
 	lost, oldest, err := p.isLost(ctx, q, m, offset)
@@ -83,7 +87,11 @@ func (p *Positions) firstReused(ctx context.Context, q rocketmq.Queue, stored in
 // the marker of a message that was lost before that, for which the next member would go back.
 func (b OnBrokers) AcceptReset(ctx context.Context, q rocketmq.Queue, offset int64) error {
 	p := NewPositions(b.Session, b, Config{Group: names.ToolsGroup}) // a pull as the group would take the members' notice of the reset
-	if begin, err := p.firstReused(ctx, q, offset); err != nil || begin >= offset {
+	m, err := b.readMarker(ctx, q)
+	if err != nil {
+		return err
+	}
+	if begin, err := p.firstReused(ctx, q, offset, m); err != nil || begin >= offset {
 		return err
 	}
 	return b.writeMarker(ctx, q, 0)

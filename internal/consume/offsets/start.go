@@ -122,6 +122,8 @@ func (p *Positions) fixLater(ctx context.Context, r *route.Route) error {
 }
 
 func (p *Positions) fixIfNew(ctx context.Context, r *route.Route, reached, away []string) error {
+	isKnown := askAhead(ctx, func(ctx context.Context) (bool, error) { return p.isKnownToGroup(ctx, r, reached, away) })
+	defer isKnown.cancel()
 	counts := p.count(ctx, r, reached)
 	if stored, _ := total(counts); stored > 0 || len(counts.Failures) > 0 {
 		return errors.Join(counts.Failures...)
@@ -129,7 +131,7 @@ func (p *Positions) fixIfNew(ctx context.Context, r *route.Route, reached, away 
 	if p.session.LacksBroker(r.Topic) { // the one that has just left may have the offsets
 		return nil
 	}
-	if known, err := p.isKnownToGroup(ctx, r, reached, away); known || err != nil {
+	if known, err := isKnown.wait(); known || err != nil {
 		return err
 	}
 
@@ -197,12 +199,14 @@ func (p *Positions) isKnownToGroup(ctx context.Context, r *route.Route, reached,
 		}
 	}
 	answers := request.EachBroker(ctx, brokers, brokerPatience, func(ctx context.Context, broker string) (bool, error) {
+		isAwaited := askAhead(ctx, func(ctx context.Context) (bool, error) { return p.isAwaited(ctx, r.Topic, broker) })
+		defer isAwaited.cancel()
 		if p.config.From == FromLast { // the other positions skip nothing that was asked for
 			if marker, err := p.store.readMarker(ctx, wholeTopic(rocketmq.Queue{Topic: r.Topic, Broker: broker})); marker == consumed || err != nil {
 				return true, err
 			}
 		}
-		return p.isAwaited(ctx, r.Topic, broker)
+		return isAwaited.wait()
 	})
 	for _, known := range answers.ByBroker {
 		if known {

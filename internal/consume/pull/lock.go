@@ -38,15 +38,13 @@ type queueLock struct {
 	renewed   time.Time
 }
 
-// acquire returns when the queue may be consumed, or ctx has ended. In concurrent
-// mode that does not need the lock, which a member that has crashed keeps for a minute.
+// acquire follows [locker.add]. It returns when the queue may be consumed, or ctx has ended.
+// In concurrent mode that does not need the lock, which a member that has crashed keeps for a minute.
 func (k *queueLock) acquire(ctx context.Context) {
 	l := k.locker
 	if !l.config.takesLocks() {
 		return
 	}
-	k.began = time.Now()
-	l.add(k)
 	defer func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()

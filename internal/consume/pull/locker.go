@@ -50,11 +50,16 @@ func (l *locker) askAgain(doubt func()) {
 	l.wake.Notify()
 }
 
-// add keeps asking for lock until it is removed.
-func (l *locker) add(lock *queueLock) {
+// add keeps asking for each of the locks until it is removed.
+func (l *locker) add(locks []*queueLock) {
+	if !l.config.takesLocks() {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.locks[lock] = true
+	for _, lock := range locks {
+		l.locks[lock], lock.began = true, time.Now()
+	}
 	l.wake.Notify()
 	if !l.running {
 		l.running = l.env.Session.Go(l.run)

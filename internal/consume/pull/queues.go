@@ -47,9 +47,7 @@ func (qs *Queues) Start() {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	qs.started = true
-	for q := range qs.assigned {
-		qs.consumeLocked(q)
-	}
+	qs.consumeLocked(slices.Collect(maps.Keys(qs.assigned))...)
 }
 
 // Assign replaces the queues to consume, and the subscriptions to fetch them by.
@@ -87,15 +85,29 @@ func (qs *Queues) Assign(subs subscription.Set, queues map[rocketmq.Queue]bool, 
 		if first, has := qs.resetListeners[q.Topic]; subs[q.Topic] != nil && !subscription.IsSetAside(q) && (!has || q.Compare(first) < 0) {
 			qs.resetListeners[q.Topic] = q
 		}
-		qs.consumeLocked(q)
+	}
+	qs.consumeLocked(slices.Collect(maps.Keys(queues))...)
+}
+
+// consumeLocked gives a consumer to each of the queues that should have one. One that is still handing its queue over calls this when it is done.
+func (qs *Queues) consumeLocked(queues ...rocketmq.Queue) {
+	locks := map[*locker][]*queueLock{}
+	for _, q := range queues {
+		if qs.started && !qs.closed && qs.assigned[q] && qs.consumers[q] == nil {
+			c := qs.newConsumerLocked(q)
+			qs.consumers[q], locks[c.broker.locker] = c, append(locks[c.broker.locker], c.lock)
+		}
+	}
+	for locker, locks := range locks {
+		locker.add(locks) // all at once, so that one request takes them
+		for _, lock := range locks {
+			c := qs.consumers[lock.queue]
+			qs.tasks.Go(func() { qs.run(lock.queue, c) })
+		}
 	}
 }
 
-// consumeLocked gives q a consumer if it should have one. One that is still handing q over calls this when it is done.
-func (qs *Queues) consumeLocked(q rocketmq.Queue) {
-	if !qs.started || qs.closed || !qs.assigned[q] || qs.consumers[q] != nil {
-		return
-	}
+func (qs *Queues) newConsumerLocked(q rocketmq.Queue) *queueConsumer {
 	broker := qs.env.Session.BrokerOf(q)
 	if qs.brokers[broker] == nil {
 		qs.brokers[broker] = newBrokerState(&qs.config, &qs.env, broker)
@@ -107,17 +119,18 @@ func (qs *Queues) consumeLocked(q rocketmq.Queue) {
 	if subscription.IsSetAside(q) {
 		c.verifier.passOnReset = func(offset int64) { qs.passOnReset(c.queue, offset) }
 	}
-	qs.consumers[q] = c
-	qs.tasks.Go(func() {
-		c.run()
-		qs.mu.Lock()
-		defer qs.mu.Unlock()
-		delete(qs.consumers, q)
-		if qs.closed && c.commitErr != nil {
-			qs.commitErrs = append(qs.commitErrs, c.commitErr)
-		}
-		qs.consumeLocked(q)
-	})
+	return c
+}
+
+func (qs *Queues) run(q rocketmq.Queue, c *queueConsumer) {
+	c.run()
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	delete(qs.consumers, q)
+	if qs.closed && c.commitErr != nil {
+		qs.commitErrs = append(qs.commitErrs, c.commitErr)
+	}
+	qs.consumeLocked(q)
 }
 
 func (qs *Queues) listensForResets(q rocketmq.Queue) bool {
