@@ -29,7 +29,8 @@ type ClientConfig struct {
 	NamesrvAddr string
 
 	// NamesrvURL is an HTTP endpoint that answers with such a list. It is asked
-	// again every two minutes; a failed poll keeps the last list.
+	// again every two minutes; a failed poll keeps the last list. Errors and printed
+	// configs leave out its password and its query, but marshalled configs have them.
 	NamesrvURL string
 
 	// Connections lets the clients that are given the same value share their

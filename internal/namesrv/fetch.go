@@ -7,7 +7,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
+
+	"github.com/rocketmqgo/rocketmq-go/internal/redact"
 )
 
 // PollInterval is how often a URL is asked again.
@@ -16,10 +19,10 @@ const PollInterval = 2 * time.Minute
 const maxListSize = 64 << 10
 
 // Fetch asks an nsaddr endpoint for its list. An empty list is an error, so that the caller keeps its last.
-func Fetch(ctx context.Context, url string, dial func(ctx context.Context, network, addr string) (net.Conn, error)) ([]string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func Fetch(ctx context.Context, endpoint string, dial func(ctx context.Context, network, addr string) (net.Conn, error)) ([]string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint, nil)
 	if err != nil {
-		return nil, err
+		return nil, withoutSecrets(err)
 	}
 	client := http.Client{Transport: &http.Transport{
 		// The transport detaches a dial from its request, and it would outlive Shutdown.
@@ -29,14 +32,22 @@ func Fetch(ctx context.Context, url string, dial func(ctx context.Context, netwo
 	defer client.CloseIdleConnections()
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("rocketmq: fetching the name server list: %w", err)
+		return nil, fmt.Errorf("rocketmq: fetching the name server list: %w", withoutSecrets(err))
 	}
 	defer func() { _ = response.Body.Close() }()
 	addrs, err := readList(response)
 	if err != nil {
-		return nil, fmt.Errorf("rocketmq: the name server list at %s: %w", request.URL.Redacted(), err)
+		return nil, fmt.Errorf("rocketmq: the name server list at %s: %w", redact.URL(endpoint), err)
 	}
 	return addrs, nil
+}
+
+// withoutSecrets masks the URL in an error of net/http, which hides a password but not a token in the query.
+func withoutSecrets(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		failed.URL = redact.URL(failed.URL)
+	}
+	return err
 }
 
 func readList(response *http.Response) ([]string, error) {

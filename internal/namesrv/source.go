@@ -15,6 +15,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
+	"github.com/rocketmqgo/rocketmq-go/internal/redact"
 )
 
 // Source is where the addresses come from: a fixed list, or else a URL to poll.
@@ -89,7 +90,7 @@ func ParseList(text string) ([]string, error) {
 		host, port = strings.TrimSpace(host), strings.TrimSpace(port)
 		number, _ := strconv.Atoi(port)
 		if err != nil || !hostPattern.MatchString(host) || number < 1 || number > 65535 {
-			return nil, fmt.Errorf("%.80q is not host:port (put an IPv6 address in brackets, and ; between addresses)", entry)
+			return nil, fmt.Errorf("%.80q is not host:port (put an IPv6 address in brackets, and ; between addresses)", redact.URL(entry))
 		}
 		if addr := net.JoinHostPort(host, strconv.Itoa(number)); !slices.Contains(addrs, addr) {
 			addrs = append(addrs, addr)
