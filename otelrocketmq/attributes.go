@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/rocketmqgo/rocketmq-go"
-	"github.com/rocketmqgo/rocketmq-go/otelrocketmq/internal/schema"
 )
 
 // Attribute names from the semantic conventions. Importing their Go package would raise our users' minimum version of otel.
@@ -55,19 +54,13 @@ const (
 
 type attributes []attribute.KeyValue
 
-// operation returns the attributes that an operation's span and metrics share.
-func operation(name, kind, namespace, topic string) attributes {
-	attrs := append(make(attributes, 0, 16), schema.System(), operationNameKey.String(name), operationTypeKey.String(kind))
-	return attrs.text(namespaceKey, namespace).text(destinationKey, topic)
-}
-
-// spanName leaves out a topic that is empty, as that of a mixed batch is.
-func spanName(operation, topic string) string {
-	return strings.TrimSpace(operation + " " + valid(topic))
-}
-
 // valid replaces bytes that are not UTF-8, since one such string fails the export of a whole batch of spans.
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func valid(text string) string {
+	if utf8.ValidString(text) { // several times as quick
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
 
 func (a attributes) text(key attribute.Key, value string) attributes {
 	if value == "" {
@@ -82,9 +75,9 @@ func (a attributes) message(msg *rocketmq.Message) attributes {
 		a = append(a, bodySizeKey.Int(len(msg.Body)))
 	}
 	if len(msg.Keys) > 0 {
-		keys := slices.Clone(msg.Keys)
-		for i := range keys {
-			keys[i] = valid(keys[i])
+		keys := make([]string, len(msg.Keys))
+		for i, key := range msg.Keys {
+			keys[i] = valid(key)
 		}
 		a = append(a, keysKey.StringSlice(keys))
 	}
@@ -103,13 +96,6 @@ func (a attributes) server(addr string) attributes {
 		return a
 	}
 	return append(a.text(serverAddressKey, host), serverPortKey.Int(port))
-}
-
-func (a attributes) failure(err error) attributes {
-	if err == nil {
-		return a
-	}
-	return append(a, errorTypeKey.String(errorType(err)))
 }
 
 var errorTypes = []struct {

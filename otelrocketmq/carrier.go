@@ -22,20 +22,22 @@ func (in *instruments) extract(ctx context.Context, msg *rocketmq.Message) (cont
 }
 
 // carrier writes to a message's properties, but nothing for which a producer would refuse the message.
-type carrier struct {
-	propagation.MapCarrier
-	msg *rocketmq.Message
-}
+type carrier struct{ msg *rocketmq.Message }
+
+func (c carrier) Get(key string) string { return c.msg.Properties[key] }
+
+func (c carrier) Keys() []string { return propagation.MapCarrier(c.msg.Properties).Keys() }
 
 func (c carrier) Set(key, value string) {
 	if value == "" || !utf8.ValidString(value) || strings.ContainsAny(value, "\x01\x02") {
 		return
 	}
-	previous := c.MapCarrier[key]
-	if c.MapCarrier[key] = value; c.msg.PropertiesSize() <= rocketmq.MaxPropertiesSize {
+	properties := c.msg.Properties
+	previous := properties[key]
+	if properties[key] = value; c.msg.PropertiesSize() <= rocketmq.MaxPropertiesSize {
 		return
 	}
-	if c.MapCarrier[key] = previous; previous == "" {
-		delete(c.MapCarrier, key)
+	if properties[key] = previous; previous == "" {
+		delete(properties, key)
 	}
 }

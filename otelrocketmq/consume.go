@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -20,21 +19,21 @@ func (in *instruments) consume(ctx context.Context, info rocketmq.ConsumeInfo) (
 	if info.Pulled {
 		name, kind, duration = "receive", trace.SpanKindClient, in.operationDuration
 	}
-	about := func(topic string) attributes {
-		return operation(name, name, info.Namespace, topic).text(groupKey, info.Group)
+	about := func(topic string, err error) *description {
+		return in.described.of(operation{name: name, kind: name, namespace: info.Namespace, topic: topic, group: info.Group}.endedWith(err))
 	}
 	start, single := time.Now().Add(-info.Waited), len(info.Deliveries) == 1
-	own := attributes{model(info)}.text(clientIDKey, info.ClientID)
+	own := append(make(attributes, 0, maxOwnAttributes), model(info)).text(clientIDKey, info.ClientID)
 
-	parent, topics, links := ctx, make([]string, len(info.Deliveries)), []trace.Link(nil)
+	parent, topics, links := ctx, make([]string, len(info.Deliveries)), make([]trace.Link, 0, len(info.Deliveries))
 	for i, d := range info.Deliveries {
 		topics[i] = d.Topic // the handler may change d
 		carried, origin := in.extract(ctx, &d.Message)
 		link := trace.Link{SpanContext: origin}
 		if single {
 			own = own.delivery(d)
-		} else {
-			link.Attributes = attributes{}.text(destinationKey, d.Topic).delivery(d)
+		} else if origin.IsValid() {
+			link.Attributes = slices.Clone(make(attributes, 0, maxOwnAttributes).text(destinationKey, d.Topic).delivery(d))
 		}
 		if origin.IsValid() {
 			links = append(links, link)
@@ -43,24 +42,30 @@ func (in *instruments) consume(ctx context.Context, info rocketmq.ConsumeInfo) (
 			parent = carried
 		}
 		if d.ReconsumeTimes > 0 {
-			in.redelivered.Add(ctx, 1, metric.WithAttributes(about(d.Topic)...))
+			in.redelivered.Add(ctx, 1, about(d.Topic, nil).add...)
 		}
 	}
 
 	topic := shared(topics)
-	options := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithTimestamp(start), trace.WithLinks(links...), trace.WithAttributes(about(topic)...)}
+	op := about(topic, nil)
 	if !single {
 		own = append(own, batchCountKey.Int(len(topics)))
-		if !info.Pulled {
-			options = append(options, trace.WithNewRoot())
-		}
 	}
-	ctx, span := in.tracer.Start(parent, spanName(name, topic), append(options, trace.WithAttributes(own...))...)
-	return ctx, func(err error) {
+	options := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithTimestamp(start), trace.WithLinks(links...), trace.WithAttributes(op.with(own)...)}
+	if !single && !info.Pulled {
+		options = append(options, trace.WithNewRoot())
+	}
+	spanCtx, span := in.tracer.Start(parent, op.spanName, options...)
+	return spanCtx, func(err error) {
 		end(span, err)
-		duration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(about(topic).failure(err)...))
+		if err == nil && topic != "" {
+			duration.Record(spanCtx, time.Since(start).Seconds(), op.record...)
+			in.consumed.Add(spanCtx, int64(len(topics)), op.add...)
+			return
+		}
+		duration.Record(spanCtx, time.Since(start).Seconds(), about(topic, err).record...)
 		for i, topic := range topics {
-			in.consumed.Add(ctx, 1, metric.WithAttributes(about(topic).failure(info.ErrorAt(err, i))...))
+			in.consumed.Add(spanCtx, 1, about(topic, info.ErrorAt(err, i)).add...)
 		}
 	}
 }

@@ -38,6 +38,7 @@ type Config struct {
 type instruments struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
+	described  descriptions
 
 	operationDuration, processDuration           metric.Float64Histogram
 	sent, consumed, retries, redelivered, events metric.Int64Counter

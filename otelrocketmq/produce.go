@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
-	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -15,27 +13,28 @@ import (
 
 func (in *instruments) send(ctx context.Context, info rocketmq.SendInfo) func(rocketmq.SendResult, error) {
 	start, msg := time.Now(), info.Message
-	common := operation("send", "send", info.Namespace, msg.Topic)
-	own := attributes{messageType(info)}.text(clientIDKey, info.ClientID).message(msg).schedule(msg, start)
-	ctx, span, forwarded := in.startSpan(ctx, msg, spanName("send", msg.Topic),
-		trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(common...), trace.WithAttributes(own...))
+	op := operation{name: "send", kind: "send", namespace: info.Namespace, topic: msg.Topic}
+	own := append(make(attributes, 0, maxOwnAttributes), messageType(info)).text(clientIDKey, info.ClientID).message(msg).schedule(msg, start)
+	ctx, span, forwarded := in.startSpan(ctx, msg, in.described.of(op), trace.SpanKindProducer, own)
 	if forwarded { // remove the old context, or a field that the new one lacks, such as tracestate, would stay
 		for _, field := range in.propagator.Fields() {
 			delete(msg.Properties, field)
 		}
 	}
-	in.propagator.Inject(ctx, carrier{propagation.MapCarrier(msg.Properties), msg})
+	in.propagator.Inject(ctx, carrier{msg})
 
 	return func(result rocketmq.SendResult, err error) {
 		if span.IsRecording() {
 			span.SetAttributes(outcome(result, err)...)
 		}
 		end(span, err)
-		labels := metric.WithAttributeSet(attribute.NewSet(common.server(result.Addr).failure(err)...))
-		in.operationDuration.Record(ctx, time.Since(start).Seconds(), labels)
-		in.sent.Add(ctx, 1, labels)
+		ended := op.endedWith(err)
+		ended.server = result.Addr
+		labels := in.described.of(ended)
+		in.operationDuration.Record(ctx, time.Since(start).Seconds(), labels.record...)
+		in.sent.Add(ctx, 1, labels.add...)
 		if result.Attempts > 1 {
-			in.retries.Add(ctx, int64(result.Attempts-1), labels)
+			in.retries.Add(ctx, int64(result.Attempts-1), labels.add...)
 		}
 	}
 }
@@ -45,22 +44,22 @@ func (in *instruments) settle(ctx context.Context, info rocketmq.SettleInfo) fun
 	if info.Action == rocketmq.SettleUnknown {
 		name = "defer"
 	}
-	common := operation(name, "settle", info.Namespace, msg.Topic).server(info.Addr)
-	own := attributes{}.text(clientIDKey, info.ClientID).message(msg)
+	op := operation{name: name, kind: "settle", namespace: info.Namespace, topic: msg.Topic, server: info.Addr}
+	own := make(attributes, 0, maxOwnAttributes).text(clientIDKey, info.ClientID).message(msg)
 	if info.Action != rocketmq.SettleRecall {
 		own = append(own, checkedKey.Bool(info.Checked))
 	}
-	ctx, span, _ := in.startSpan(ctx, msg, spanName(name, msg.Topic),
-		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(common...), trace.WithAttributes(own...))
+	ctx, span, _ := in.startSpan(ctx, msg, in.described.of(op), trace.SpanKindClient, own)
 	return func(err error) {
 		end(span, err)
-		in.operationDuration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(common.failure(err)...))
+		in.operationDuration.Record(ctx, time.Since(start).Seconds(), in.described.of(op.endedWith(err)).record...)
 	}
 }
 
 // startSpan starts a child of ctx's span. A forwarded or checked message already carries a span:
 // the new one links to that, and becomes its child if ctx has none.
-func (in *instruments) startSpan(ctx context.Context, msg *rocketmq.Message, name string, options ...trace.SpanStartOption) (_ context.Context, _ trace.Span, linked bool) {
+func (in *instruments) startSpan(ctx context.Context, msg *rocketmq.Message, op *description, kind trace.SpanKind, own attributes) (_ context.Context, _ trace.Span, linked bool) {
+	options := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithAttributes(op.with(own)...)}
 	carried, origin := in.extract(ctx, msg)
 	if origin.IsValid() {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: origin}))
@@ -68,7 +67,7 @@ func (in *instruments) startSpan(ctx context.Context, msg *rocketmq.Message, nam
 			ctx = carried
 		}
 	}
-	ctx, span := in.tracer.Start(ctx, name, options...)
+	ctx, span := in.tracer.Start(ctx, op.spanName, options...)
 	return ctx, span, origin.IsValid()
 }
 
@@ -99,7 +98,7 @@ func (a attributes) schedule(msg *rocketmq.Message, now time.Time) attributes {
 }
 
 func outcome(result rocketmq.SendResult, err error) attributes {
-	attrs := attributes{}.server(result.Addr)
+	attrs := make(attributes, 0, 6).server(result.Addr)
 	if result.Attempts > 0 {
 		attrs = append(attrs, attemptsKey.Int(result.Attempts))
 	}
