@@ -83,7 +83,7 @@ linters:
         root:
           files: ["${base-path}/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/sirupsen/logrus, github.com/rocketmqgo/rocketmq-go/internal/answer, github.com/rocketmqgo/rocketmq-go/internal/opaque]
+          allow: [$gostd, github.com/sirupsen/logrus, github.com/rocketmqgo/rocketmq-go/internal/answer, github.com/rocketmqgo/rocketmq-go/internal/opaque, github.com/rocketmqgo/rocketmq-go/internal/redact]
 
         remote:
           files: ["${base-path}/remote/**", "!$test"]
