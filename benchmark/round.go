@@ -51,6 +51,9 @@ func (r *runner) nextDrain(e *entrant) backlog {
 	if w := e.row.Workload; w.Broadcasting || w.Set == "scale" {
 		return e.backlog
 	}
+	if e.job.ColdStart { // if the backlog has more, the group is one that has read those
+		return e.backlog.tail(1)
+	}
 	return e.backlog.tail(max(int(e.bestRate*r.roundTime.Seconds()), leastDrain))
 }
 

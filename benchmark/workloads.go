@@ -119,6 +119,7 @@ var wideSet = []workload{
 	{Name: "lines-30ms", Title: "30 ms round trip: send --lines", Spec: load.Spec{Kind: load.Lines}, RoundTrip: far, clients: []string{ours}},
 	{Name: "first-send-30ms", Title: "30 ms round trip: start to first send", Spec: load.Spec{Kind: load.Sync, Parallel: 1, ColdStart: true}, RoundTrip: far},
 	{Name: "first-delivery-30ms", Title: "30 ms round trip: start to first delivery", Spec: load.Spec{Kind: load.Push, Backlog: 1, ColdStart: true}, RoundTrip: far},
+	{Name: "restart-30ms", Title: "30 ms round trip: the same in a group that has offsets", Spec: load.Spec{Kind: load.Push, Backlog: 9, ColdStart: true}, RoundTrip: far},
 
 	{Name: "failing", Title: "a handler that fails 1 in 10", Spec: load.Spec{Kind: load.Push, Backlog: 800_000, FailEvery: 10}},
 	{Name: "pop", Title: "consume on POP", Spec: load.Spec{Kind: load.Pop, Backlog: 320_000}, clients: []string{ours, java, javaTunedForPop}},
