@@ -139,7 +139,7 @@ func (in *instance) membersChanged() {
 
 // change fixes where the group starts on a topic before the group hears of the subscription.
 func (in *instance) change(added subscription.Set, edit func(subscription.Set)) group.Change {
-	return group.Change{Added: added, Edit: edit, Prepare: func(ctx context.Context, newTopics []string, isAway func(string) bool) error {
+	return group.Change{Added: added, Edit: edit, LookAhead: in.positions.CountAhead, Prepare: func(ctx context.Context, newTopics []string, isAway func(string) bool) error {
 		if err := in.loadLocalOffsets(ctx, added.Topics()); err != nil {
 			return err
 		}

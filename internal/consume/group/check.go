@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
@@ -16,13 +18,27 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
+// lookAheadWait is how long the questions that went out with the check of the group may take after it.
+const lookAheadWait = 200 * time.Millisecond
+
 // check makes sure that the brokers accept the added subscriptions, which are among the wanted.
-func (m *membership) check(ctx context.Context, added, wanted subscription.Set) error {
+func (m *membership) check(ctx context.Context, added, wanted subscription.Set, lookAhead func(context.Context)) error {
 	subs := slices.Collect(maps.Values(added))
 	if err := request.RepeatEach(ctx, m.session, "looking up routes", subs, m.findTopic); err != nil {
 		return err
 	}
-	if err := request.Repeat(ctx, m.session, "checking the group", func(ctx context.Context) error { return m.checkGroup(ctx, added) }); err != nil {
+	if err := request.Repeat(ctx, m.session, "checking the group", func(ctx context.Context) error {
+		// The next steps' first questions share this round trip. Those steps ask again what has no answer.
+		ahead, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var asking sync.WaitGroup
+		asking.Go(func() { lookAhead(ahead) })
+		asking.Go(func() { m.lookAtGroup(ahead, added) })
+		err := m.checkGroup(ctx, added)
+		defer time.AfterFunc(lookAheadWait, cancel).Stop()
+		asking.Wait()
+		return err
+	}); err != nil {
 		return err
 	}
 	return request.RepeatEach(ctx, m.session, "checking filters", subs, func(ctx context.Context, sub *subscription.Subscription) error {
@@ -37,6 +53,19 @@ func (m *membership) check(ctx context.Context, added, wanted subscription.Set) 
 			return struct{}{}, CheckSQL(ctx, m.session, m.config.Group, broker, sub.Topic, sub.Filter)
 		}).Err()
 	})
+}
+
+// lookAtGroup finds out what the first join would: whether the group is empty, and the route of its retry topic.
+func (m *membership) lookAtGroup(ctx context.Context, subs subscription.Set) {
+	brokers := request.BrokersOf(m.session, subs.Topics()...)
+	if m.lookedEmpty = false; m.joined || m.config.SelfAssigned || m.config.Broadcasting || len(brokers) == 0 {
+		return
+	}
+	var lookingUp sync.WaitGroup
+	defer lookingUp.Wait()
+	lookingUp.Go(func() { _, _ = m.session.Route(ctx, m.config.RetryTopic()) })
+	live, err := session.FirstAnswer(ctx, brokers, m.askAboutGroup)
+	m.lookedEmpty = err == nil && len(live.Connections) == 0
 }
 
 func (m *membership) findTopic(ctx context.Context, sub *subscription.Subscription) error {

@@ -116,6 +116,7 @@ func (m *Member) inTurn(ctx context.Context, step func() error) error {
 	select {
 	case m.turn <- struct{}{}:
 		defer func() { <-m.turn }()
+		defer m.membership.unlocking.Wait()
 		return step()
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -126,6 +127,9 @@ func (m *Member) inTurn(ctx context.Context, step func() error) error {
 type Change struct {
 	Added subscription.Set       // those that are new or replaced
 	Edit  func(subscription.Set) // makes the change in a copy of the wanted ones
+
+	// LookAhead may read what Prepare will need of the new topics, while the brokers check the group.
+	LookAhead func(ctx context.Context, newTopics []string)
 
 	// Prepare is called when the brokers have accepted Added, and before the group
 	// hears of it. It is given the topics that the member does not consume yet,
@@ -166,10 +170,11 @@ func (m *Member) apply(ctx context.Context, change Change, action string, takeEf
 	change.Edit(wanted)
 	defer m.forgetUnwanted(change.Added)
 	if len(change.Added) > 0 {
-		if err := m.membership.check(ctx, change.Added, wanted); err != nil {
+		newTopics := slices.DeleteFunc(change.Added.Topics(), func(topic string) bool { return m.status.Active[topic] != nil })
+		lookAhead := func(ctx context.Context) { change.LookAhead(ctx, newTopics) }
+		if err := m.membership.check(ctx, change.Added, wanted, lookAhead); err != nil {
 			return err
 		}
-		newTopics := slices.DeleteFunc(change.Added.Topics(), func(topic string) bool { return m.status.Active[topic] != nil })
 		if err := change.Prepare(ctx, newTopics, m.membership.isAway); err != nil {
 			return err
 		}

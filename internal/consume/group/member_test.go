@@ -37,7 +37,8 @@ func join(t *testing.T, c *testsession.Cluster, id string, tags ...string) (*Mem
 	m := NewMember(c.Session(id), Config{Group: testsession.Group, From: remote.FromLastOffset, Allocate: roundRobin}, a)
 	subs := subscription.Set{testsession.Topic: {Topic: testsession.Topic, Filter: subscription.Tags(tags...)}}
 	c.Must(m.Join(t.Context(), Change{
-		Added: subs, Edit: func(s subscription.Set) { maps.Copy(s, subs) }, Prepare: func(context.Context, []string, func(string) bool) error { return nil },
+		LookAhead: func(context.Context, []string) {},
+		Added:     subs, Edit: func(s subscription.Set) { maps.Copy(s, subs) }, Prepare: func(context.Context, []string, func(string) bool) error { return nil },
 	}))
 	return m, a
 }

@@ -34,7 +34,8 @@ type membership struct {
 	tableHidden  bool // by ACL
 	topicsDiffer bool // and that has been reported
 	otherMode    otherMode
-	lookingUp    sync.WaitGroup // the retry topic's route, which join waits for
+	lookedEmpty  bool           // the group had no member during the latest check
+	unlocking    sync.WaitGroup // of the lock that join took
 }
 
 // liveGroup is the group without us, as one broker sees it.
@@ -64,22 +65,27 @@ func (c *groupConflict) Error() string { return c.reason + "; waiting for those 
 
 // join heartbeats the wanted subscriptions in place of the active ones, or returns a *groupConflict.
 func (m *membership) join(ctx context.Context, wanted, active subscription.Set) error {
-	defer m.lookingUp.Wait()
 	if m.config.Broadcasting {
 		return m.heartbeat(ctx, wanted, active)
 	}
-	live, err := m.others(ctx, wanted)
-	if err != nil {
-		m.otherMode.emptySince = time.Time{}
-		return err
-	}
 	topic := wanted.Topics()[0]
-	if !live.members.isEmpty() || m.tableHidden || m.session.CachedRoute(topic) == nil {
-		return m.joinUnlessConflict(ctx, wanted, active, live)
+	canLock := func() bool { return !m.tableHidden && m.session.CachedRoute(topic) != nil }
+	if !m.lookedEmpty || !canLock() {
+		live, err := m.others(ctx, wanted)
+		if err != nil {
+			m.otherMode.emptySince = time.Time{}
+			return err
+		}
+		if !live.members.isEmpty() || !canLock() {
+			return m.joinUnlessConflict(ctx, wanted, active, live)
+		}
 	}
+	m.lookedEmpty = false
+	m.unlocking.Wait()
+
 	// Members that start together would each find the group empty.
 	brokers := slices.DeleteFunc(request.BrokersOf(m.session, topic), func(broker string) bool { return slices.Contains(m.away, broker) })
-	lock := request.GroupLock{Session: m.session, Group: m.config.Group, Topic: topic, Brokers: brokers, Patience: joinLockPatience}
+	lock := request.GroupLock{Session: m.session, Group: m.config.Group, Topic: topic, Brokers: brokers, Patience: joinLockPatience, Unlocking: &m.unlocking}
 	return lock.Do(ctx, func() error {
 		live, err := m.others(ctx, wanted)
 		if err != nil {
@@ -167,7 +173,10 @@ func (m *membership) heartbeat(ctx context.Context, wanted, active subscription.
 	// The heartbeats have created the retry topic, whose route also keeps us in
 	// touch with a broker while our own topics are missing.
 	m.session.Watch(m.config.RetryTopic(), answers.Reached()...)
-	m.lookingUp.Go(func() { _, _ = m.session.Refresh(ctx, m.config.RetryTopic()) }) // the watch goes on if this is too early
+	known := request.BrokersOf(m.session, m.config.RetryTopic())
+	if slices.ContainsFunc(answers.Reached(), func(broker string) bool { return !slices.Contains(known, broker) }) {
+		_, _ = m.session.Refresh(ctx, m.config.RetryTopic()) // the watch goes on if this is too early
+	}
 	return nil
 }
 

@@ -53,7 +53,8 @@ type Positions struct {
 
 	mu      sync.Mutex
 	topics  map[string]*topicStart
-	awaited map[string]bool // the topics that were missing, or out of reach, when they were subscribed to
+	awaited map[string]bool                         // the topics that were missing, or out of reach, when they were subscribed to
+	counted map[string]request.Answers[offsetCount] // by CountAhead, until Fix takes them
 }
 
 // NewPositions does no I/O.
@@ -70,7 +71,7 @@ func (p *Positions) Fix(ctx context.Context, topic string, mayAllBeAway bool) er
 		p.await(topic)
 		return nil
 	}
-	if p.config.Pops && p.config.From == FromFirst { // that is where a POP begins by itself
+	if p.beginsByItself() {
 		return nil
 	}
 	countCtx := ctx
@@ -79,7 +80,10 @@ func (p *Positions) Fix(ctx context.Context, topic string, mayAllBeAway bool) er
 		countCtx, cancel = context.WithTimeout(ctx, brokerPatience)
 		defer cancel()
 	}
-	counts := p.count(countCtx, r, r.BrokerNames())
+	counts := p.takeCounted(topic)
+	if !slices.Equal(counts.Reached(), r.BrokerNames()) {
+		counts = p.count(countCtx, r, r.BrokerNames())
+	}
 	stored, missing := total(counts)
 	err := counts.Err()
 	if mayAllBeAway && stored == 0 && (err != nil || p.config.Broadcasting) && !request.IsFinal(err) && ctx.Err() == nil {
@@ -101,6 +105,38 @@ func (p *Positions) Fix(ctx context.Context, topic string, mayAllBeAway bool) er
 	lock := request.GroupLock{Session: p.session, Group: p.config.Group, Topic: topic, Brokers: reached}
 	return lock.Do(ctx, func() error { return p.fixIfNew(ctx, r, reached, away) })
 }
+
+// CountAhead makes the first requests of [Positions.Fix] early. It tries once and reports no failure, since Fix asks again.
+func (p *Positions) CountAhead(ctx context.Context, topics []string) {
+	if p.config.Broadcasting || p.beginsByItself() { // the first has no offsets loaded yet
+		return
+	}
+	counted := map[string]request.Answers[offsetCount]{}
+	_ = request.RepeatEach(ctx, p.session, "reading offsets", topics, func(ctx context.Context, topic string) error {
+		if r := p.session.CachedRoute(topic); r != nil {
+			counts := request.EachBroker(ctx, r.BrokerNames(), brokerPatience, func(ctx context.Context, broker string) (offsetCount, error) {
+				return p.countOn(ctx, r, broker)
+			})
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			counted[topic] = counts
+		}
+		return nil
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.counted = counted
+}
+
+func (p *Positions) takeCounted(topic string) request.Answers[offsetCount] {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer delete(p.counted, topic)
+	return p.counted[topic]
+}
+
+// beginsByItself reports whether the group needs no start offsets, as a POP begins at the first message.
+func (p *Positions) beginsByItself() bool { return p.config.Pops && p.config.From == FromFirst }
 
 func (p *Positions) await(topic string) {
 	p.mu.Lock()
@@ -156,14 +192,18 @@ type offsetCount struct{ stored, missing int }
 // count counts the queues with and without an offset.
 func (p *Positions) count(ctx context.Context, r *route.Route, brokers []string) request.Answers[offsetCount] {
 	return request.EachBroker(ctx, brokers, brokerPatience, func(ctx context.Context, broker string) (count offsetCount, err error) {
-		queues := queuesOn(r, broker)
-		err = request.Repeat(ctx, p.session, "reading offsets on "+broker, func(ctx context.Context) error {
-			offsets, err := p.store.Read(ctx, queues...)
-			count = offsetCount{len(offsets), len(queues) - len(offsets)}
+		err = request.Repeat(ctx, p.session, "reading offsets on "+broker, func(ctx context.Context) (err error) {
+			count, err = p.countOn(ctx, r, broker)
 			return err
 		})
 		return count, err
 	})
+}
+
+func (p *Positions) countOn(ctx context.Context, r *route.Route, broker string) (offsetCount, error) {
+	queues := queuesOn(r, broker)
+	offsets, err := p.store.Read(ctx, queues...)
+	return offsetCount{len(offsets), len(queues) - len(offsets)}, err
 }
 
 func total(counts request.Answers[offsetCount]) (stored, missing int) {

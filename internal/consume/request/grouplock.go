@@ -2,6 +2,7 @@ package request
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -25,6 +26,10 @@ type GroupLock struct {
 
 	// Patience, if above 0, is how long to wait before going ahead without the lock.
 	Patience time.Duration
+
+	// Unlocking, if set, lets Do return before the unlock is answered. The caller
+	// must wait for it before it takes the lock again, or a late unlock could free that one.
+	Unlocking *sync.WaitGroup
 }
 
 // Do runs work under the lock.
@@ -47,9 +52,14 @@ func (l GroupLock) Do(ctx context.Context, work func() error) error {
 
 func (l GroupLock) try(ctx context.Context, lock rocketmq.Queue, work func() error) (workErr, lockErr error) {
 	// Even a request that was cut short may have been granted. If the unlock fails, the lock expires by itself.
-	defer func() {
+	unlock := func() {
 		_ = l.Session.Unlock(context.WithoutCancel(ctx), LockGroup(l.Group), lock.Broker, StragglerWait, lock)
-	}()
+	}
+	if l.Unlocking != nil {
+		defer l.Unlocking.Go(unlock)
+	} else {
+		defer unlock()
+	}
 	pace := backoff.Backoff{Min: 10 * time.Millisecond, Max: 250 * time.Millisecond}
 	for start := time.Now(); ; pace.Wait(ctx) {
 		granted, err := l.Session.Lock(ctx, LockGroup(l.Group), lock.Broker, lock)
