@@ -13,7 +13,6 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/cmd/rocketmq/internal/human"
-	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/producer"
 )
 
@@ -51,10 +50,7 @@ func (s *lineSender) run(ctx context.Context, input lineInput) error {
 
 	sending, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
-	defer context.AfterFunc(ctx, func() {
-		backoff.Sleep(sending, interruptGrace)
-		abort()
-	})()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, abort) })()
 
 	out := bufio.NewWriterSize(s.out, 64<<10)
 	s.out = out
@@ -142,17 +138,17 @@ func (s *lineSender) print(batch []inputLine, results []producer.BatchResult) {
 
 // noteFailures names the lines that failed, with neighbours that failed alike as a range. It returns the first failure.
 func (s *lineSender) noteFailures(batch []inputLine, results []producer.BatchResult) (first error) {
-	for from, to := 0, 0; from < len(results); from = to {
-		err := results[from].Err
-		for to = from + 1; err != nil && to < len(results) && results[to].Err != nil && results[to].Err.Error() == err.Error(); {
-			to++
-		}
-		if err == nil {
+	for next := 0; next < len(results); {
+		from, err := next, results[next].Err
+		if next++; err == nil {
 			continue
 		}
+		for next < len(results) && results[next].Err != nil && results[next].Err.Error() == err.Error() {
+			next++
+		}
 		first = cmp.Or(first, fmt.Errorf("line %d: %w", batch[from].number, err))
-		if to-from > 1 {
-			s.notef("lines %d to %d: %s", batch[from].number, batch[to-1].number, human.Error(err))
+		if next-from > 1 {
+			s.notef("lines %d to %d: %s", batch[from].number, batch[next-1].number, human.Error(err))
 		} else {
 			s.notef("line %d: %s", batch[from].number, human.Error(err))
 		}
