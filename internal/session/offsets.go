@@ -71,12 +71,7 @@ func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 	}
 	header := remote.SearchOffsetHeader{Topic: qs.handle.namespace.Wrap(q.Topic), QueueID: q.ID, Broker: q.Broker, Timestamp: t.UnixMilli()}
 	if exact {
-		offset, err := qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
-		if CodeOf(err) == remote.SystemError { // the search fails on a BatchCQ queue that has never had a message
-			if end, unknown := qs.MaxOffset(ctx, q); unknown == nil && end == 0 {
-				return 0, nil
-			}
-		}
+		offset, err := qs.search(ctx, q, header)
 		if err == nil && offset < 0 { // a BatchCQ queue whose first message is later
 			return qs.Bisect(ctx, group, q, t)
 		}
@@ -86,7 +81,7 @@ func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 	// RocketMQ 4 and 5.1.0 return the nearest message, and any one of those that share a
 	// millisecond. So aim just before t and read on from there.
 	header.Timestamp--
-	offset, err := qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
+	offset, err := qs.search(ctx, q, header)
 	for offset = max(offset, 0); err == nil; {
 		var pulled PullResponse
 		if pulled, err = qs.Pull(ctx, PullRequest{Group: group, Queue: q, Offset: offset, MaxMessages: 32}); err != nil {
@@ -104,6 +99,16 @@ func (qs *Queues) OffsetAt(ctx context.Context, group string, q rocketmq.Queue, 
 		offset = pulled.NextOffset
 	}
 	return 0, err
+}
+
+func (qs *Queues) search(ctx context.Context, q rocketmq.Queue, header remote.SearchOffsetHeader) (int64, error) {
+	offset, err := qs.askOffset(ctx, q.Broker, remote.Command{Code: remote.SearchOffset, Header: header})
+	if CodeOf(err) == remote.SystemError { // it fails on a BatchCQ queue that has never had a message
+		if end, unknown := qs.MaxOffset(ctx, q); unknown == nil && end == 0 {
+			return 0, nil
+		}
+	}
+	return offset, err
 }
 
 // Bisect is OffsetAt by pulls. A broker's own search goes wrong once a logical queue has moved.
