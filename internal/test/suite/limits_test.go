@@ -19,8 +19,9 @@ var (
 		func(c *testcluster.Cluster) bool { return c.Is510() || c.IsProxy() },
 		"the embedded broker imitates neither 5.1.0 nor the proxy",
 	}
-	noRecall    = limit{(*testcluster.Cluster).Is510, "5.1.0 cannot recall a message"}
-	roughSearch = limit{(*testcluster.Cluster).Is510, "on 5.1.0 it takes pulls to find an offset by time"}
+	noRecall     = limit{(*testcluster.Cluster).Is510, "5.1.0 cannot recall a message"}
+	hiddenTimers = limit{(*testcluster.Cluster).Is510, "5.1.0 lets nobody read its timers, among which are POP's leases"}
+	roughSearch  = limit{(*testcluster.Cluster).Is510, "on 5.1.0 it takes pulls to find an offset by time"}
 
 	hiddenMembers       = onProxy("brokers do not know the members behind a proxy")
 	verdictsAwaitACheck = onProxy("a proxy passes on a verdict only in answer to a check")

@@ -212,6 +212,7 @@ func TestStaticTopicInTheAdminClient(t *testing.T) {
 
 func TestStaticTopicQueuesMoveWithoutLossOrDisorder(t *testing.T) {
 	onStaticTopic(t, func(t *testing.T, d staticDesk) {
+		d.AwaitForwarding() // so that the move does not wait while the sends below go ahead
 		config, got := d.config(), d.newTray()
 		config.Order = consumer.OrderByQueue
 		d.start(config, got.handle)

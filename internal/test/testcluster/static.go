@@ -2,6 +2,8 @@ package testcluster
 
 import (
 	"slices"
+	"strconv"
+	"time"
 
 	rocketmq "github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -70,6 +72,23 @@ func CreateStaticTopic(name string, queues int, broker string, brokers []string)
 	return mappingRequest(name, queues, broker, 1, stretches), len(stretches)
 }
 
+// AwaitForwarding waits until "broker-a" can pass on a moved queue's requests. A real broker first
+// asks for the others' addresses 10 s after it has started, and no request shows whether it has them.
+func (c *Cluster) AwaitForwarding() {
+	c.t.Helper()
+	if !c.IsReal() {
+		return
+	}
+	var info remote.RuntimeInfo
+	c.Eventually("broker-a to tell when it booted", func() bool { // it fails until it has sampled its rates
+		response := c.Call("broker-a", remote.Command{Code: remote.GetBrokerRuntimeInfo})
+		return response.Code == remote.Success && remote.Unmarshal(response.Body, &info) == nil
+	})
+	booted, err := strconv.ParseInt(info.Table["bootTimestamp"], 10, 64)
+	c.check(err)
+	time.Sleep(time.Until(time.UnixMilli(booted).Add(30 * time.Second))) // the boot itself takes part of that
+}
+
 // MoveStaticQueues moves the queues of a topic from [Cluster.StaticTopic] from "broker-b" to "broker-a",
 // in the steps that mqadmin remappingStaticTopic takes. On the embedded cluster it skips the test.
 func (c *Cluster) MoveStaticQueues(topic string, queues int) {
@@ -77,6 +96,7 @@ func (c *Cluster) MoveStaticQueues(topic string, queues int) {
 	if !c.IsReal() {
 		c.t.Skip("the embedded cluster does not move queues")
 	}
+	c.AwaitForwarding()
 	const from, to, block = "broker-b", "broker-a", 10_000
 	moving, gaining := firstStretches(queues, from, c.Brokers()), firstStretches(queues, to, c.Brokers())
 	for id, stretches := range moving {
