@@ -43,9 +43,12 @@ type Conn struct {
 	wakeWriter  wakeup.Signal
 	done        chan struct{}
 	loops       sync.WaitGroup
+	writing     sync.Mutex // held for a write; under mu it may only be tried
 
 	mu          sync.Mutex
 	queue       []queuedFrame
+	lastQueued  int32 // the ticket of the latest frame
+	allRead     bool  // the peer has answered that frame, so it has read all that we wrote
 	pending     map[int32]*Pending
 	alarm       *time.Timer // for the first of them to run out of time
 	alarmAt     time.Time   // zero if the alarm is not set
@@ -85,6 +88,7 @@ func (c *Conn) readLoop() {
 		c.framesRead++
 		c.silentSince = time.Time{}
 		if command.IsResponse() {
+			c.allRead = c.allRead || command.Opaque == c.lastQueued
 			c.finishLocked(command.Opaque, &command, nil)
 		}
 		c.mu.Unlock()
@@ -111,11 +115,15 @@ func (c *Conn) Abort(cause error) {
 	c.mu.Unlock()
 
 	// Closing a TLS connection would first wait to write an alert to a peer that may be frozen.
-	socket := c.socket
-	if wrapper, ok := socket.(interface{ NetConn() net.Conn }); ok {
-		socket = wrapper.NetConn()
+	_ = c.transport().Close()
+}
+
+// transport returns the socket, or the one below it if it is TLS.
+func (c *Conn) transport() net.Conn {
+	if wrapper, ok := c.socket.(interface{ NetConn() net.Conn }); ok {
+		return wrapper.NetConn()
 	}
-	_ = socket.Close()
+	return c.socket
 }
 
 // FailCaller fails the pending commands that have this [Command.Caller], and leaves the others alone.

@@ -100,16 +100,29 @@ func (c *Conn) submit(ctx context.Context, p *Pending, command *Command, timeout
 
 	now := time.Now()
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.err != nil {
-		return c.err
+	if err := c.err; err != nil {
+		c.mu.Unlock()
+		return err
 	}
 	p.started, p.deadline, p.framesRead = now, now.Add(timeout), c.framesRead
 	c.pending[p.ticket] = p
 	c.setAlarmLocked(p.deadline)
-	c.queue = append(c.queue, frame)
-	c.wakeWriter.Notify()
+	direct := c.enqueueLocked(frame)
+	c.mu.Unlock()
+	if direct {
+		c.writeDirectly(frame)
+	}
 	return nil
+}
+
+// Await blocks until Wait would not, or until one of the channels is closed. Unlike Done, it allocates nothing.
+func (p *Pending) Await(a, b <-chan struct{}) {
+	select {
+	case <-p.ready:
+		p.ready.Notify()
+	case <-a:
+	case <-b:
+	}
 }
 
 // Done is closed as soon as Wait would not block. Call it before Wait.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -95,5 +96,24 @@ func TestABodyOfManyPartsArrivesWholeThoughItsOwnerReusesItAtOnce(t *testing.T) 
 		<-ready
 		_, err := pending.Wait(t.Context())
 		noError(t, err)
+	}
+}
+
+// A caller writes its own frame while the peer has answered everything. That must stop before the socket is full.
+func TestSmallFramesToAPeerThatFreezesBlockNobodyAndKeepTheirOrder(t *testing.T) {
+	conn, peer := overTCP(t)
+	w := wire{conn, t, peer, remote.NewFrameReader(peer)}
+	for range 3 {
+		pending := conn.Start(t.Context(), remote.Command{}, time.Hour)
+		w.echo(w.read())
+		_, err := pending.Wait(t.Context())
+		noError(t, err)
+	}
+	const frames = 4000 // 16 MiB, which no socket holds
+	for i := range frames {
+		conn.Start(t.Context(), remote.Command{Remark: strconv.Itoa(i), Body: make([]byte, 4<<10)}, time.Hour)
+	}
+	for i := range frames {
+		equal(t, w.read().Remark, strconv.Itoa(i))
 	}
 }

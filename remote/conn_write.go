@@ -2,11 +2,17 @@ package remote
 
 import (
 	"bufio"
+	"net"
 	"runtime"
 	"sync"
 )
 
-const writeBufferSize = 32 << 10
+const (
+	writeBufferSize = 32 << 10
+
+	// maxDirectWrite fits the smallest send buffer that a system gives a TCP socket by default.
+	maxDirectWrite = 8 << 10
+)
 
 type queuedFrame struct {
 	bytes          *[]byte
@@ -37,6 +43,30 @@ func newQueuedFrame(command *Command, ticket int32) (frame queuedFrame, err erro
 
 func (f queuedFrame) recycle() { f.pool.Put(f.bytes) }
 
+// enqueueLocked leaves frame to the writer, or reports that the caller must call writeDirectly.
+//
+// Waking the writer costs more than a small write does. But a caller must not block on a frozen
+// peer, so it writes only into a TCP send buffer that is known to be empty.
+func (c *Conn) enqueueLocked(frame queuedFrame) (direct bool) {
+	if c.allRead && !frame.doneWhenOnWire && len(*frame.bytes) <= maxDirectWrite {
+		_, isTCP := c.transport().(*net.TCPConn)
+		direct = isTCP && c.writing.TryLock()
+	}
+	if c.lastQueued, c.allRead = frame.ticket, false; !direct {
+		c.queue = append(c.queue, frame)
+		c.wakeWriter.Notify()
+	}
+	return direct
+}
+
+func (c *Conn) writeDirectly(frame queuedFrame) {
+	_, err := c.socket.Write(*frame.bytes)
+	c.writing.Unlock()
+	if frame.recycle(); err != nil {
+		c.Abort(err)
+	}
+}
+
 func (c *Conn) writeLoop() {
 	defer c.loops.Done()
 	out := bufio.NewWriterSize(c.socket, writeBufferSize)
@@ -48,16 +78,22 @@ func (c *Conn) writeLoop() {
 			return
 		}
 		for taken = c.nextWrite(taken); len(taken) > 0; taken = c.nextWrite(taken) {
-			for _, frame := range taken {
-				_, _ = out.Write(*frame.bytes) // Flush repeats the error
-				frame.recycle()
-			}
-			if err := out.Flush(); err != nil {
+			if err := c.write(out, taken); err != nil {
 				c.Abort(err)
 				return
 			}
 		}
 	}
+}
+
+func (c *Conn) write(out *bufio.Writer, frames []queuedFrame) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	for _, frame := range frames {
+		_, _ = out.Write(*frame.bytes) // Flush repeats the error
+		frame.recycle()
+	}
+	return out.Flush()
 }
 
 // nextWrite ends the write of the frames in last, and takes those that have queued up.

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -64,9 +65,7 @@ func (d *dispatcher) unlock() {
 func (d *dispatcher) work(j job) {
 	if j.queue != nil {
 		if r := d.take(j.queue); r != nil {
-			j.due = d.complete(j.queue, r, r.do())
-			r.reset()
-			d.requests.Put(r)
+			j.due = d.complete(r, r.do(r.ctx, nil))
 		}
 	}
 	if j.due.first != nil {
@@ -90,19 +89,45 @@ func (d *dispatcher) accept(now time.Time, msgs ...*message) (ok bool) {
 		if m.err != nil {
 			continue
 		}
-		if ok = !d.aborted && d.admits(m) == nil; !ok {
-			m.err, m.awaited = rocketmq.ErrClosed, false
-			continue
-		}
-		q := queueOf(m)
-		m.flush = d.flush.join()
-		d.pending, d.pendingBytes = d.pending+1, d.pendingBytes+len(m.data)
-		q.push(m)
-		if !q.scheduled {
-			d.dispatch(q, now)
+		if ok = d.enqueue(m); ok && !m.queue.scheduled {
+			d.dispatch(m.queue, now)
 		}
 	}
 	return ok
+}
+
+// acceptFromCaller is accept for a message whose caller is going to wait. If no other message could
+// share its request, the caller makes that itself, which saves two hand-overs between goroutines.
+func (d *dispatcher) acceptFromCaller(ctx context.Context, now time.Time, m *message) {
+	var r *request
+	d.mu.Lock()
+	if d.enqueue(m) && !m.queue.scheduled {
+		if q := m.queue; q.waiting.count == 1 && (m.alone || d.uncollected.Load() == 0) {
+			r = d.makeRequest(q, now)
+		} else {
+			d.dispatch(q, now)
+		}
+	}
+	d.unlock()
+	if r == nil {
+		return
+	}
+	err := r.do(ctx, func() { d.withdraw(ctx.Err(), []*message{m}) })
+	if due := d.complete(r, err); due.first != nil {
+		d.workers.start(job{due: due})
+	}
+}
+
+// enqueue puts m in its queue. After Shutdown it gives m an error, and returns false.
+func (d *dispatcher) enqueue(m *message) bool {
+	if d.aborted || d.admits(m) != nil {
+		m.err, m.awaited = rocketmq.ErrClosed, false
+		return false
+	}
+	m.flush = d.flush.join()
+	d.pending, d.pendingBytes = d.pending+1, d.pendingBytes+len(m.data)
+	queueOf(m).push(m)
+	return true
 }
 
 // acceptFinished has m called back without sending it. After Shutdown it gives m an error, and returns false.

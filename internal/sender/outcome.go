@@ -13,11 +13,13 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// complete acts on the result of a request. It returns the messages whose callbacks are due.
-func (d *dispatcher) complete(q *sendQueue, r *request, err error) list {
+// complete acts on the result of a request, and recycles it. It returns the messages whose callbacks are due.
+func (d *dispatcher) complete(r *request, err error) list {
+	defer d.requests.Put(r)
+	defer r.reset()
 	d.mu.Lock()
 	defer d.unlock()
-	now, b := time.Now(), r.target.broker
+	now, q, b := time.Now(), r.queue, r.target.broker
 	wasSilent := b.health.isSilent(now)
 	if b.end(r); r.answered && r.addr == b.addr {
 		b.noteAnswer(now)

@@ -23,6 +23,7 @@ type request struct {
 	// Set under dispatcher.mu before it is made.
 	messages        []*message
 	size            int // as a batch
+	queue           *sendQueue
 	topic           *topic
 	target          *target
 	to              pin
@@ -79,8 +80,14 @@ func (r *request) isTracked() bool {
 }
 
 // do returns an error unless the broker stored the messages, or they are oneway and written.
-func (r *request) do() error {
-	err := r.exchange()
+//
+// A worker gives r.ctx. A caller that makes its own request gives its context, and
+// a function that withdraws its message, which is called if that context ends first.
+func (r *request) do(ctx context.Context, withdraw func()) error {
+	err := r.exchange(ctx, withdraw)
+	if err != nil && ctx.Err() != nil && r.ctx.Err() == nil {
+		withdraw()
+	}
 	if err == nil || r.ctx.Err() == nil || !errors.Is(err, context.Canceled) {
 		return err
 	}
@@ -92,15 +99,24 @@ func (r *request) do() error {
 
 func notSent(err error) error { return fmt.Errorf("%w (%w)", err, remote.ErrNotSent) }
 
-func (r *request) exchange() error {
-	if err := r.prepareConnection(); err != nil {
+func (r *request) exchange(ctx context.Context, withdraw func()) error {
+	if err := r.prepareConnection(ctx); err != nil {
 		return notSent(err)
 	}
 	kind := r.messages[0].kind
 	if kind == Oneway {
-		return r.session.Oneway(r.ctx, r.addr, r.command(), time.Until(r.deadline))
+		return r.session.Oneway(ctx, r.addr, r.command(), time.Until(r.deadline))
 	}
-	response, err := r.session.Exchange(r.ctx, r.addr, r.command(), time.Until(r.deadline))
+	started, err := r.session.Start(ctx, r.addr, new(r.command()), time.Until(r.deadline))
+	if err != nil {
+		return err
+	}
+	if withdraw != nil && ctx.Done() != nil {
+		if started.Await(ctx.Done(), r.ctx.Done()); ctx.Err() != nil {
+			withdraw() // which ends r.ctx
+		}
+	}
+	response, err := started.Wait(r.ctx)
 	if err != nil {
 		return err
 	}
@@ -149,11 +165,11 @@ func (r *request) checkStillMaster() error {
 }
 
 // prepareConnection makes the checks and the heartbeat that oneway, timer and request messages need first.
-func (r *request) prepareConnection() error {
+func (r *request) prepareConnection(ctx context.Context) error {
 	m, name := r.messages[0], r.target.broker.name
 	// No answer will tell a oneway sender that its credentials are wrong.
 	if m.kind == Oneway && !r.authorized || m.timer && r.session.KnownVersion(r.addr) == 0 {
-		if err := ping(r.ctx, r.session, r.addr, time.Until(r.deadline)); err != nil {
+		if err := ping(ctx, r.session, r.addr, time.Until(r.deadline)); err != nil {
 			return err
 		}
 	}
@@ -165,7 +181,7 @@ func (r *request) prepareConnection() error {
 		}
 	}
 	if m.kind == Request { // the reply is pushed only to a client that the broker knows
-		return r.session.EnsureJoined(r.ctx, name)
+		return r.session.EnsureJoined(ctx, name)
 	}
 	return nil
 }

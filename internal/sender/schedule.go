@@ -35,14 +35,17 @@ func (d *dispatcher) dispatch(q *sendQueue, now time.Time) {
 	if d.shed(q, now); q.waiting.first == nil {
 		return
 	}
-	if !q.active {
-		q.active, d.active = true, append(d.active, q)
-	}
-	if !q.scheduled {
+	if d.activate(q); !q.scheduled {
 		if _, t := d.next(q, now); t != nil {
 			q.scheduled = true
 			d.workers.start(job{queue: q})
 		}
+	}
+}
+
+func (d *dispatcher) activate(q *sendQueue) {
+	if !q.active {
+		q.active, d.active = true, append(d.active, q)
 	}
 }
 
@@ -63,11 +66,16 @@ func (d *dispatcher) take(q *sendQueue) *request {
 	}
 	d.mu.Lock()
 	defer d.unlock()
-	now := time.Now()
 	q.scheduled = false
+	return d.makeRequest(q, time.Now())
+}
+
+// makeRequest returns the request that can leave q now, or nil. Whoever gets one must do and complete it.
+func (d *dispatcher) makeRequest(q *sendQueue, now time.Time) *request {
 	d.shed(q, now)
 	first, t := d.next(q, now)
 	if t == nil {
+		d.activate(q)
 		return nil
 	}
 	if t.broker.health.outlastsCaller(first, now) {
@@ -75,7 +83,7 @@ func (d *dispatcher) take(q *sendQueue) *request {
 		return nil
 	}
 	r, b := d.requests.Get().(*request), t.broker
-	r.topic, r.target, r.addr, r.authorized, r.extraProperties = q.topic, t, b.addr, b.authorized, b.extraProperties
+	r.queue, r.topic, r.target, r.addr, r.authorized, r.extraProperties = q, q.topic, t, b.addr, b.authorized, b.extraProperties
 	r.start, r.lateAt = now, now.Add(b.health.lateAfter())
 	q.fill(r, first, now)
 	if limit := d.config.AttemptTimeout; limit > 0 && r.deadline.Sub(now) > limit {

@@ -60,7 +60,7 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 		defer cancel()
 		start = time.Now()
 	}
-	s.dispatcher.accept(start, m)
+	s.dispatcher.acceptFromCaller(ctx, start, m)
 	return s.await(ctx, m)
 }
 

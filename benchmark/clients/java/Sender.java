@@ -48,6 +48,9 @@ final class Sender {
         // The senders of one key's queue, or of one topic in many, are too few to fill a batch, so each would wait out its 10 ms.
         boolean fillsBatches = job.parallel > 1 && !job.shardingKeys && job.topics.size() == 1;
         producer.setAutoBatch(job.tuned && fillsBatches && (job.is("sync") || job.is("async")));
+        if (job.coldStart) {
+            producer.setSendMsgTimeout(30_000); // loading its classes can take longer than the default of 3 s
+        }
         producer.start();
         // Only these sends have enough bytes in flight to fill batches above the default of 32 KiB.
         if (job.tuned && job.is("async") && job.bodies[0].length >= 1024) {
