@@ -127,7 +127,7 @@ func New(config Config) (*Tracer, error) {
 	if t.reporter, err = session.New(config.ClientConfig, session.Owner{Group: group}); err != nil {
 		return nil, err
 	}
-	if t.producer, err = producer.New(producer.Config{ClientConfig: config.ClientConfig, Group: group, CompressLevel: 1}); err != nil {
+	if t.producer, err = producer.New(producer.Config{ClientConfig: config.ClientConfig, Group: group}); err != nil {
 		t.reporter.Close()
 		return nil, err
 	}

@@ -53,7 +53,7 @@ type Config struct {
 	DisableAutoBatch bool
 
 	// BatchMaxBytes is the largest request that messages share. The producer learns
-	// a lower limit from a broker that has one. At most 4 MiB. Default: 256 KiB.
+	// a lower limit from a broker that has one. At most 4 MiB. Default: 512 KiB.
 	BatchMaxBytes int
 
 	// MaxPendingMessages and MaxPendingBytes bound the async messages that are
@@ -69,7 +69,8 @@ type Config struct {
 	// that would not shrink is sent as it is. Default: 4 KiB.
 	CompressMsgBodyOverHowmuch int
 
-	// CompressLevel runs from 1, the fastest, to 9, the smallest. Default: 5.
+	// CompressLevel runs from 1, the fastest, to 9, the smallest. Default: 1, as compressing
+	// is most of what a large send costs, and higher levels save little more.
 	CompressLevel int
 
 	// KeyLayouts fixes, by topic, the queues that sharding keys index. Producers with the
@@ -192,7 +193,7 @@ func (c Config) withDefaults() sender.Config {
 		MaxMessageSize:     cmp.Or(c.MaxMessageSize, defaultMaxMessageSize),
 		NewTopicQueues:     cmp.Or(c.DefaultTopicQueueNums, 4),
 		AutoBatch:          !c.DisableAutoBatch,
-		MaxBatchBytes:      cmp.Or(c.BatchMaxBytes, 256<<10),
+		MaxBatchBytes:      cmp.Or(c.BatchMaxBytes, 512<<10),
 		MaxPendingMessages: cmp.Or(c.MaxPendingMessages, 10_000),
 		MaxPendingBytes:    cmp.Or(c.MaxPendingBytes, 32<<20),
 		CompressFrom:       cmp.Or(c.CompressMsgBodyOverHowmuch, 4<<10),
@@ -200,7 +201,7 @@ func (c Config) withDefaults() sender.Config {
 	}
 	if c.Compression != NoCompression {
 		formats := [...]int32{Zlib: remote.SysZlib, LZ4: remote.SysLZ4, Zstd: remote.SysZstd}
-		config.Deflater = &compress.Deflater{Format: formats[c.Compression], Level: cmp.Or(c.CompressLevel, 5)}
+		config.Deflater = &compress.Deflater{Format: formats[c.Compression], Level: cmp.Or(c.CompressLevel, 1)}
 	}
 	return config
 }

@@ -84,10 +84,10 @@ func TestSendPipelinesWhatItMayNotBatch(t *testing.T) {
 func TestSendBatchIsSplitByTopicKeyAndSize(t *testing.T) {
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
 		orders, payments := c.Topic(2), c.Topic(2)
-		for setting, limit := range map[int]int{0: 256 << 10, 20_000: 20_000} {
+		for setting, limit := range map[int]int{0: 512 << 10, 20_000: 20_000} {
 			r := newSendRig(t, c, producer.Config{BatchMaxBytes: setting, DisableAutoBatch: true})
 			var msgs []*rocketmq.Message
-			for i := range 600 {
+			for i := range 900 {
 				msg := &rocketmq.Message{Topic: orders, ID: producer.NewMessageID(), Body: fmt.Appendf(nil, "%1000d", i)}
 				if i%3 == 0 {
 					msg.Topic, msg.ShardingKey = payments, strconv.Itoa(i%2)
