@@ -108,7 +108,7 @@ func runOnTheGoClients(t *testing.T, workloads []workload) {
 		if !strings.Contains(tables.String(), "| "+w.Title+" | ours |") {
 			t.Errorf("the tables lack %s", w.Name)
 		}
-		ratios := regexp.MustCompile(`\| ` + regexp.QuoteMeta(w.Title) + ` \| [\d.]+× \| [\d.]+× \|`)
+		ratios := regexp.MustCompile(`\| ` + regexp.QuoteMeta(w.Title) + ` \| [\w ,]+ \| [\d.]+× \| [\d.]+× \|`)
 		if slices.Contains(w.clients, officialGo) && !ratios.MatchString(tables.String()) {
 			t.Errorf("the tables lack the ratios of rate and CPU for %s", w.Name)
 		}
@@ -168,7 +168,7 @@ func TestSummaryHasTheMedianAndComparesWithTheBestPeer(t *testing.T) {
 	report{Rows: []row{{Workload: workload{Title: "w"}, Clients: []summary{
 		at(ours, 9000, 1000, 6000), at(java, 2000, 4000), at(officialGo, 1000), at(bare, 1234567), at(otherBuild, 10_000, 2000, 4000),
 	}}}}.writeTables(&tables)
-	for _, want := range []string{"| w | 2.00× | 0.44× |  |  |", "| w | 0.90× | 0.50× – 1.50× | 1.11× |", "| ours | 6,000 | 1,000 – 9,000 |", "| 1,230,000 |"} {
+	for _, want := range []string{"| w | Java | 2.00× | 0.44× |  | 411.52× | 6.00× | 6,000 | 167 |  |", "| w | 0.90× | 0.50× – 1.50× | 1.11× |", "| ours | 6,000 | 1,000 – 9,000 |", "| 1,230,000 |"} {
 		if !strings.Contains(tables.String(), want) {
 			t.Errorf("the tables lack %q:\n%s", want, &tables)
 		}

@@ -68,50 +68,70 @@ func summarize(client string, rounds []load.Result, peakMiB float64) summary {
 	return s
 }
 
-// against returns our median over the best of the peers' medians, or 0 if either is missing.
-func (r row) against(value func(summary) spread, best func([]float64) float64) float64 {
-	var mine float64
-	var theirs []float64
+// of returns a client's summary, or zeros if it did not run.
+func (r row) of(client string) summary {
+	if i := slices.IndexFunc(r.Clients, func(s summary) bool { return s.Client == client }); i >= 0 {
+		return r.Clients[i]
+	}
+	return summary{}
+}
+
+// bestPeer returns the peer with the lowest cost, or zeros if none ran.
+func (r row) bestPeer(cost func(summary) float64) (best summary) {
 	for _, s := range r.Clients {
-		if s.Client == ours {
-			mine = value(s).Median
-		} else if isPeer(s.Client) {
-			theirs = append(theirs, value(s).Median)
+		if isPeer(s.Client) && (best.Client == "" || cost(s) < cost(best)) {
+			best = s
 		}
 	}
-	if len(theirs) == 0 || best(theirs) == 0 {
+	return best
+}
+
+// ratio divides two medians. It returns 0 if either is missing.
+func ratio(a, b spread) float64 {
+	if b.Median == 0 {
 		return 0
 	}
-	return mine / best(theirs)
+	return a.Median / b.Median
 }
 
 // againstOtherBuild returns the ratios of our rounds to the same rounds of the other build, or zeros if either is missing.
 func (r row) againstOtherBuild(value func(load.Result) float64) spread {
-	rounds := map[string][]load.Result{}
-	for _, s := range r.Clients {
-		rounds[s.Client] = s.RawRounds
-	}
-	ratios := make([]float64, min(len(rounds[ours]), len(rounds[otherBuild])))
+	mine, other := r.of(ours).RawRounds, r.of(otherBuild).RawRounds
+	ratios := make([]float64, min(len(mine), len(other)))
 	if len(ratios) == 0 {
 		return spread{}
 	}
 	for i := range ratios {
-		ratios[i] = value(rounds[ours][i]) / value(rounds[otherBuild][i])
+		ratios[i] = value(mine[i]) / value(other[i])
 	}
 	return spreadOf(ratios)
 }
 
+// comparison returns the cells that set our client beside the best peer.
+func (r row) comparison() []string {
+	mine := r.of(ours)
+	fastest := r.bestPeer(func(s summary) float64 { return -s.Rate.Median })
+	cheapest := r.bestPeer(func(s summary) float64 { return s.CPU.Median })
+	steadiest := r.bestPeer(func(s summary) float64 { return s.P99.Median })
+	speed := figure(mine.Rate.Median)
+	if r.Workload.ColdStart {
+		speed = figure(mine.P50.Median) + " ms"
+	}
+	official := r.of(officialGo)
+	if r.Workload.Rate > 0 { // it is set, not measured
+		fastest, official = summary{}, summary{}
+	}
+	return []string{
+		r.Workload.Title, fastest.Client, times(ratio(mine.Rate, fastest.Rate)), times(ratio(mine.CPU, cheapest.CPU)), times(ratio(mine.P99, steadiest.P99)),
+		times(ratio(r.of(bare).Rate, fastest.Rate)), times(ratio(mine.Rate, official.Rate)), speed, figure(mine.CPU.Median), figure(mine.BrokerCPU.Median),
+	}
+}
+
 func (r report) writeTables(w io.Writer) {
-	t := newTable(w, 1, "Ours against the best peer in each column", "Rate", "CPU for each message", "p50", "p99")
+	t := newTable(w, 2, "Workload", "Fastest peer", "Rate", "CPU", "p99", "Bare socket", "Against official Go", "Our messages/s", "Our CPU µs", "Broker's CPU µs")
 	for _, row := range r.Rows {
-		if faster := row.against(func(s summary) spread { return s.Rate }, slices.Max); faster > 0 {
-			if row.Workload.Rate > 0 {
-				faster = 0 // it is set, not measured
-			}
-			t.row(row.Workload.Title, times(faster),
-				times(row.against(func(s summary) spread { return s.CPU }, slices.Min)),
-				times(row.against(func(s summary) spread { return s.P50 }, slices.Min)),
-				times(row.against(func(s summary) spread { return s.P99 }, slices.Min)))
+		if row.of(ours).Client != "" {
+			t.row(row.comparison()...)
 		}
 	}
 
@@ -154,11 +174,11 @@ func (t *table) row(cells ...string) {
 func tableLine(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
 // times writes a ratio. Zero is blank.
-func times(ratio float64) string {
-	if ratio == 0 {
+func times(factor float64) string {
+	if factor == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.2f×", ratio)
+	return fmt.Sprintf("%.2f×", factor)
 }
 
 // figure rounds to three significant digits and groups thousands. Zero is blank.
