@@ -38,10 +38,11 @@ type dispatcher struct {
 	pending, pendingBytes int // accepted and not finished
 }
 
-// job is a queue to make a request from, or else callbacks to run.
+// job is a queue to make a request from, a request that has been made, or else callbacks to run.
 type job struct {
-	queue *sendQueue
-	due   list
+	queue   *sendQueue
+	request *request
+	due     list
 }
 
 func newDispatcher(s *session.Session, config *Config, callBack func(list)) *dispatcher {
@@ -64,9 +65,10 @@ func (d *dispatcher) unlock() {
 // work runs a job. A request stops counting as in flight before its callbacks run, so they delay no other request.
 func (d *dispatcher) work(j job) {
 	if j.queue != nil {
-		if r := d.take(j.queue); r != nil {
-			j.due = d.complete(r, r.do(r.ctx, nil))
-		}
+		j.request = d.take(j.queue)
+	}
+	if r := j.request; r != nil {
+		j.due = d.complete(r, r.do(r.ctx, nil))
 	}
 	if j.due.first != nil {
 		d.callBack(j.due)
@@ -110,6 +112,11 @@ func (d *dispatcher) acceptFromCaller(ctx context.Context, now time.Time, m *mes
 	}
 	d.unlock()
 	if r == nil {
+		return
+	}
+	if d.session.KnownVersion(r.addr) == 0 {
+		// The broker has yet to answer on this connection. A caller would wait for that even after a new master is elected.
+		d.workers.start(job{request: r})
 		return
 	}
 	err := r.do(ctx, func() { d.withdraw(ctx.Err(), []*message{m}) })

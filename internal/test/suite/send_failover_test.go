@@ -1,8 +1,10 @@
 package suite_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"sync"
@@ -93,6 +95,28 @@ func TestSendLeavesAFrozenMasterForItsSuccessor(t *testing.T) {
 		failed := len(slices.DeleteFunc(records, func(r *sendRecord) bool { return r.Err == nil }))
 		if written > 30 || failed > 30 {
 			t.Errorf("%d messages were written to the frozen master, and %d sends failed", written, failed)
+		}
+	})
+}
+
+func TestSendStopsDiallingAVanishedMasterOnceItHasASuccessor(t *testing.T) {
+	testcluster.Run(t, replicaGroups(time.Second), func(t *testing.T, c *testcluster.Cluster) {
+		cc, topic, vanished := c.ClientConfig(), c.Topic(4, "broker-a"), c.Addr("broker-a")
+		dial := cc.Dial
+		cc.RequestTimeout, cc.Dial = 20*time.Second, func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if addr == vanished {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return dial(ctx, network, addr)
+		}
+		p := sendProducer(t, c, producer.Config{ClientConfig: cc, SendMsgTimeout: 30 * time.Second})
+		sendCheck(t, c.Embedded().Freeze("broker-a"))
+		elected := make(chan time.Time, 1)
+		go func() { elected <- awaitNewMaster(c) }()
+		_, err := p.Send(t.Context(), sendText(topic, "x"))
+		if late := time.Since(<-elected); err != nil || late > 2*time.Second {
+			t.Errorf("the send ended %v after the election, with error %v", late, err)
 		}
 	})
 }
