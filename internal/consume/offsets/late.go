@@ -72,11 +72,10 @@ func (p *Positions) storeLate(ctx context.Context, topic, broker string, began t
 	}
 	find := p.startOffset
 	if p.config.From == FromLast {
-		now, err := p.brokerTime(ctx, queues)
+		then, err := p.onBrokersClock(ctx, queues, began)
 		if err != nil {
 			return err
 		}
-		then := now.Add(-time.Since(began))
 		find = func(ctx context.Context, q rocketmq.Queue) (int64, error) {
 			return p.session.ExactOffsetAt(ctx, p.config.Group, q, then)
 		}
@@ -93,15 +92,17 @@ func (p *Positions) storeLate(ctx context.Context, topic, broker string, began t
 	return nil
 }
 
-// brokerTime returns a time that the clock of the queues' broker has passed. Ours
-// may differ from it by hours. A time that is too early only replays some messages.
-func (p *Positions) brokerTime(ctx context.Context, queues []rocketmq.Queue) (time.Time, error) {
+// onBrokersClock returns what the clock of the queues' broker showed at a moment in the past. Ours
+// may differ from it by hours. The result errs on the early side, which only replays some messages.
+func (p *Positions) onBrokersClock(ctx context.Context, queues []rocketmq.Queue, moment time.Time) (time.Time, error) {
 	now, err := p.session.BrokerTime(ctx, p.session.BrokerOf(queues[0]))
 	if _, refused := errors.AsType[*rocketmq.BrokerError](err); err != nil && !refused && !errors.Is(err, rocketmq.ErrCorrupt) {
 		return now, err
 	}
+	// Each reading is turned back at once, so that slow requests after it do not make it earlier.
+	then := now.Add(-time.Since(moment)).UnixMilli()
+
 	// ACL or a proxy may hide that clock. The newest message shows it too.
-	latest := max(now.UnixMilli(), 0)
 	for _, q := range queues {
 		end, err := p.session.MaxOffset(ctx, q)
 		if err != nil {
@@ -112,9 +113,9 @@ func (p *Positions) brokerTime(ctx context.Context, queues []rocketmq.Queue) (ti
 			return now, err
 		}
 		newest, _, _ := remote.DecodeRecord(pulled.Records)
-		latest = max(latest, newest.StoreTimestamp)
+		then = max(then, time.UnixMilli(newest.StoreTimestamp).Add(-time.Since(moment)).UnixMilli())
 	}
-	return time.UnixMilli(latest), nil
+	return time.UnixMilli(then), nil
 }
 
 // awaitStart gives the start offsets of q's broker time to be stored, and reports whether they were still to come.
