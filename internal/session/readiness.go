@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/cluster"
+	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/task"
 )
 
@@ -98,7 +99,7 @@ func (r *Readiness) AnyOf(ctx context.Context, brokers []string, ask func(ctx co
 func (r *Readiness) AnyInCluster(ctx context.Context, ask func(ctx context.Context, broker string) error) error {
 	info, err := r.caller.Cluster(ctx)
 	switch {
-	case errors.Is(err, errors.ErrUnsupported) && r.caller.ViaProxy():
+	case errors.Is(err, errors.ErrUnsupported) && r.findsProxy(ctx):
 		return nil // a proxy lists no brokers, but it has answered
 	case err != nil:
 		return fmt.Errorf("no name server lists the brokers: %w", err)
@@ -107,4 +108,13 @@ func (r *Readiness) AnyInCluster(ctx context.Context, ask func(ctx context.Conte
 	default:
 		return r.AnyOf(ctx, slices.Collect(maps.Keys(info.Brokers)), ask)
 	}
+}
+
+// findsProxy reports whether a proxy stands in for the name server. One shows that only when it
+// answers a request that it supports, as it does a look-up, even with a refusal.
+func (r *Readiness) findsProxy(ctx context.Context) bool {
+	if !r.caller.ViaProxy() {
+		_, _ = r.caller.handle.cluster().Routes.LookUp(ctx, names.AutoCreateTopic)
+	}
+	return r.caller.ViaProxy()
 }

@@ -54,6 +54,9 @@ func TestTopicRemadeWhileItsConsumersWereStoppedIsReadFromItsStart(t *testing.T)
 	} {
 		t.Run(name, func(t *testing.T) {
 			testcluster.Run(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+				if name != "broadcasting" {
+					skipIf(t, c, noMarker)
+				}
 				r := newRig(t, c, 2)
 				run := test.member(r)
 				run(nil)
@@ -111,7 +114,10 @@ func TestTopicRemadeAndRefilledBetweenTwoPullsIsReadFromItsStart(t *testing.T) {
 func TestTopicThatAppearsWhileItsWaitingMemberRestartsIsReadFromItsStart(t *testing.T) {
 	for name, config := range map[string]func(*rig) consumer.PushConfig{"clustering": (*rig).fromLast, "broadcasting": (*rig).broadcasting} {
 		t.Run(name, func(t *testing.T) {
-			onRig(t, 0, func(_ *testing.T, r *rig) {
+			onRig(t, 0, func(t *testing.T, r *rig) {
+				if name != "broadcasting" {
+					skipIf(t, r.Cluster, noMarker)
+				}
 				y, config := r.newTray(), config(r)
 				r.stop(r.start(config, y.handle))
 				r.CreateTopic(r.topic, 1, "broker-a")

@@ -33,6 +33,8 @@ var (
 	typedTopics         = onProxy("a proxy refuses a plain message to a FIFO topic")
 	ownTraceSwitch      = onProxy("a proxy puts its own trace switch in place of the broker's")
 	noStaticTopics      = onProxy("a proxy's routes have no logical queues")
+	checksLookUps       = onProxy("a proxy denies a look-up of a topic that the user has no right to")
+	noMarker            = onProxy("behind a proxy a group has no marker until it has had a retry")
 	oneAddress          = onProxy("behind a proxy all brokers have one address")
 )
 

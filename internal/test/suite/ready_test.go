@@ -216,6 +216,7 @@ func TestReadyUnderACL(t *testing.T) {
 		p := sendProducer(t, c, producer.Config{ClientConfig: r.clientConfig()})
 		readyChecks{"a new producer": readyFor(p)}.await(t, c, "with the least rights", true)
 		readyChecks{"a producer": readyFor(p, r.topic), "a consumer": r.start(r.config(), r.newTray().handle).Ready}.await(t, c, "with the least rights", true)
+		skipIf(t, c, checksLookUps)
 		c.Eventually("a missing topic to be named", func() bool { return errors.Is(p.Ready(t.Context(), c.Name("missing")), rocketmq.ErrTopicNotFound) })
 
 		user.SecretKey += "x"
