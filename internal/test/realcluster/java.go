@@ -43,6 +43,10 @@ func (c *Cluster) nodeCommand(n *node) *exec.Cmd {
 	switch {
 	case n == c.proxy:
 		jars, main = c.proxyJars, []string{"-DRMQ_PROXY_HOME=" + c.dir, "org.apache.rocketmq.proxy.ProxyStartup", "-pc"}
+		// A proxy discards its responses while more than the high mark waits to be written, by default 64 KiB.
+		tuning = slices.Concat(tuning, []string{
+			"-Dcom.rocketmq.remoting.write.buffer.high.water.mark=67108864", "-Dcom.rocketmq.remoting.write.buffer.low.water.mark=33554432",
+		})
 	case n.broker != nil:
 		main = []string{"org.apache.rocketmq.broker.BrokerStartup", "-c"}
 		if c.config.FullSpeed {
