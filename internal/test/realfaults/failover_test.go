@@ -1,6 +1,7 @@
 package realfaults
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"slices"
@@ -250,7 +251,16 @@ func (g groupRun) switchOver(from, to string) string {
 	// DLedger answers only when the new leader is ready, which may be after the route shows it.
 	// It also reports a failure if that takes long, so the route alone tells whether the switch was made.
 	asked := make(chan error, 1)
-	go func() { asked <- g.group.SwitchOver(g.ctx, from, to) }()
+	waiting, switched := context.WithCancel(g.ctx)
+	defer switched()
+	go func() {
+		err := g.group.SwitchOver(g.ctx, from, to)
+		// A member that has just come back may be refused because it has not caught up yet.
+		for tries := 0; err != nil && tries < 5 && backoff.Sleep(waiting, 10*time.Second); tries++ {
+			err = g.group.SwitchOver(g.ctx, from, to)
+		}
+		asked <- err
+	}()
 	g.t.Cleanup(func() {
 		if err := <-asked; err != nil {
 			g.t.Logf("the switch from %s to %s: %v", from, to, err)
