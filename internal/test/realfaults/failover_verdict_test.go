@@ -53,6 +53,9 @@ func (g groupRun) readLog(member string) map[string]bool {
 	return ids
 }
 
+// dropped marks an acknowledgement that was taken back. The client saw no failure, so it is no failed send.
+const dropped = "dropped by a deposed master"
+
 // excuseOldMasters takes back the acknowledgements that a master gave as it was deposed, for messages
 // that its successor never got. No client can tell those from true ones until the route has changed.
 func (g groupRun) excuseOldMasters(missing map[string]bool, events []history.Event) (excused map[string]bool) {
@@ -71,7 +74,7 @@ func (g groupRun) excuseOldMasters(missing map[string]bool, events []history.Eve
 			g.ledger.poisoned-- // the lossy group is no longer owed it
 		}
 		delete(missing, e.Msg)
-		e.Kind = history.Unknown
+		e.Kind, e.Note = history.Unknown, dropped
 	}
 	return excused
 }
@@ -85,7 +88,7 @@ func (r *run) judgeFailovers(title string) {
 		toSend, toDeliver := r.timesToResume(f, events, sends)
 		var failed []*history.Event
 		for _, s := range sends {
-			if s.result != nil && s.result.Kind != history.Acked && s.result.At.After(f.began) && s.sending.At.Before(f.deadline()) {
+			if s.result != nil && s.result.Kind != history.Acked && s.result.Note != dropped && s.result.At.After(f.began) && s.sending.At.Before(f.deadline()) {
 				failed = append(failed, s.result)
 			}
 		}

@@ -169,7 +169,9 @@ func (r *run) finish() {
 		}) {
 			return false, nil
 		}
-		lags, err = r.lags()
+		if lags, err = r.lags(); errors.Is(err, admin.ErrPartial) { // its first look after a change of master can lose a connection
+			return false, nil
+		}
 		return len(lags) == 0, err
 	})
 	if errors.Is(err, errImpatient) { // the checker will say what is missing
