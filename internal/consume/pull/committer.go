@@ -42,7 +42,18 @@ func (c *committer) start() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.due.Store(true)
-	c.timer = time.AfterFunc(0, c.tick)
+	c.timer = time.AfterFunc(time.Hour, c.tick)
+	c.tickAfterLocked(0)
+}
+
+// tickAfterLocked sets no timer that has expired already. Go 1.26 can crash on one under synctest with the race detector.
+func (c *committer) tickAfterLocked(wait time.Duration) {
+	if wait > 0 {
+		c.timer.Reset(wait)
+		return
+	}
+	c.timer.Stop()
+	go c.tick()
 }
 
 // soon asks for a commit. It does not block.
@@ -53,7 +64,7 @@ func (c *committer) soon() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.timer != nil && !c.due.Swap(true) {
-		c.timer.Reset(c.config.CommitInterval - time.Since(c.last))
+		c.tickAfterLocked(c.config.CommitInterval - time.Since(c.last))
 	}
 }
 
@@ -87,7 +98,7 @@ func (c *committer) tick() {
 	c.mu.Lock()
 	if c.timer != nil {
 		c.due.Store(false)
-		c.timer.Reset(c.env.Session.Align(c.repeatGap))
+		c.tickAfterLocked(c.env.Session.Align(c.repeatGap))
 		if !repeat {
 			c.last = time.Now()
 		}
