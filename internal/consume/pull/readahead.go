@@ -110,8 +110,9 @@ func (a *readAhead) sendMore(ctx context.Context) error {
 	if a.stride.pulls == 1 {
 		return nil
 	}
-	if a.underWay[0].offset > f.request.Offset { // the last pull fell short
-		if weight := a.turnWeight(a.stride.pulls); a.turns.TryAcquire(weight) {
+	if gap := a.underWay[0].offset - f.request.Offset; gap > 0 { // the last pull fell short
+		// A gap of several pulls would be closed one round trip at a time, so it is quicker to begin again.
+		if weight := a.turnWeight(a.stride.pulls); gap <= a.stride.offsets && a.turns.TryAcquire(weight) {
 			return a.sendAt(ctx, 0, f.request.Offset, weight)
 		}
 		return nil
