@@ -157,6 +157,8 @@ func TestFailedMessagesComeBackAfterTheGroupGainsRetryQueues(t *testing.T) {
 				r.growRetryQueues()
 				if restarts {
 					r.start(r.patientConfig(), y.failingOnce)
+				} else {
+					time.Sleep(quietSpell) // a member trusts the old setting for a second, and in that time a retry can come twice
 				}
 				after := r.send(40)
 				y.awaitExactly(before, before, after, after)
