@@ -101,7 +101,7 @@ func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, callbac
 	if p.chain != nil && msg != nil {
 		return p.chain.SendAsync(ctx, msg, p.options, callback)
 	}
-	return p.sender.SendAsync(ctx, msg, p.options, callback)
+	return p.sender.SendAsync(ctx, msg, &p.options, callback)
 }
 
 // SendOneway returns once msg is written to a connection. The broker does not

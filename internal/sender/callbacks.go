@@ -20,8 +20,8 @@ const (
 
 // callbacks is the one place that calls the application's send callbacks.
 type callbacks struct {
-	session *session.Session
-	report  func(*message) (rocketmq.SendResult, error)
+	session  *session.Session
+	reporter *reporter
 
 	mu       sync.Mutex
 	running  map[uint64]callbackRun // by serial number
@@ -37,8 +37,8 @@ type callbackRun struct {
 	count int
 }
 
-func newCallbacks(s *session.Session, report func(*message) (rocketmq.SendResult, error)) *callbacks {
-	c := &callbacks{session: s, report: report, running: map[uint64]callbackRun{}}
+func newCallbacks(s *session.Session, r *reporter) *callbacks {
+	c := &callbacks{session: s, reporter: r, running: map[uint64]callbackRun{}}
 	c.watch = time.AfterFunc(stuckAfter, c.check)
 	c.watch.Stop()
 	return c
@@ -47,13 +47,12 @@ func newCallbacks(s *session.Session, report func(*message) (rocketmq.SendResult
 // run calls back finished messages, and then gives their room back.
 func (c *callbacks) run(due list) {
 	var held claim
-	flush := due.first.flush
 	for m := range due.all {
 		m.claim.sending.release()
 		held.room.add(m.claim.room)
 		held.overdraft.add(m.claim.overdraft)
 	}
-	defer flush.join().leave() // so that the room is free when Flush returns
+	defer due.first.flush.join().leave() // so that the room is free when Flush returns
 	defer held.release()
 	defer c.end(c.begin(due.count))
 	AsCallback(func() { c.callAll(&due) })
@@ -63,28 +62,34 @@ func (c *callbacks) run(due list) {
 // wait for itself, its async sends may exceed the limit, and its Flush and Shutdown may be refused.
 func AsCallback(code func()) { code() }
 
-// callAll goes on even after a callback has ended its goroutine, as t.Fatal does.
+// callAll goes on after a callback has panicked, and even after it has ended its goroutine, as t.Fatal does.
 func (c *callbacks) callAll(due *list) {
 	defer func() {
 		if due.first != nil {
 			c.callAll(due)
 		}
 	}()
-	for m := range due.all {
-		due.remove(m)
-		c.call(m)
+	for due.first != nil {
+		_ = c.session.Guard(func() {
+			for due.first != nil {
+				c.callNext(due)
+			}
+		})
 	}
 }
 
-func (c *callbacks) call(m *message) {
+// callNext takes a message off due before it calls its callback, which may not return.
+func (c *callbacks) callNext(due *list) {
+	m := due.first
+	due.remove(m)
 	callback, conclude := m.callback, m.conclude
 	defer m.flush.leave()
-	result, err := c.report(m)
+	result, err := c.reporter.report(m)
 	if conclude != nil {
 		result, err = conclude(result, err)
 	}
 	if callback != nil {
-		_ = c.session.Guard(func() { callback(result, err) })
+		callback(result, err)
 	} else if err != nil {
 		c.session.Log.Error("an async send without a callback failed", "msg_id", result.MsgID, "error", err)
 	}

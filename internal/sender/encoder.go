@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 	"unicode"
@@ -22,12 +21,12 @@ type encoder struct {
 	rules  Rules
 	ids    *msgid.Generator
 	hooks  *hooks
-	pool   messagePool
+	pool   *messagePool
 	idText sync.Pool // of *slab.Text
 }
 
-func newEncoder(config *Config, rules Rules, ids *msgid.Generator, hooks *hooks) *encoder {
-	return &encoder{config: config, rules: rules, ids: ids, hooks: hooks, idText: sync.Pool{New: func() any { return new(slab.Text) }}}
+func newEncoder(config *Config, rules Rules, ids *msgid.Generator, hooks *hooks, pool *messagePool) *encoder {
+	return &encoder{config: config, rules: rules, ids: ids, hooks: hooks, pool: pool, idText: sync.Pool{New: func() any { return new(slab.Text) }}}
 }
 
 // encode runs the hooks, checks msg and copies it. A message that it refuses has its err set.
@@ -82,7 +81,7 @@ func (e *encoder) newID(now time.Time) string {
 }
 
 func traitsOf(msg *rocketmq.Message) (s traits) {
-	if slices.ContainsFunc(msg.Keys, func(key string) bool { return strings.TrimFunc(key, isBlank) != "" }) {
+	if slices.ContainsFunc(msg.Keys, isKey) {
 		s |= hasKeys
 	}
 	if msg.ShardingKey != "" {
@@ -91,8 +90,15 @@ func traitsOf(msg *rocketmq.Message) (s traits) {
 	return s
 }
 
-// isBlank covers all that Java takes for white space.
-func isBlank(r rune) bool { return r <= ' ' || unicode.IsSpace(r) }
+// isKey reports whether key has more than what Java takes for white space.
+func isKey(key string) bool {
+	for _, r := range key {
+		if r > ' ' && !unicode.IsSpace(r) {
+			return true
+		}
+	}
+	return false
+}
 
 func appendProperties(dst []byte, id string, msg *rocketmq.Message) []byte {
 	dst = remote.AppendProperty(dst, remote.PropUniqueID, id)

@@ -134,7 +134,9 @@ func (p *messagePool) get(size int) *message {
 
 func (p *messagePool) put(m *message) {
 	if class, capacity := sizeClass(cap(m.data)); capacity == cap(m.data) {
-		*m = message{data: m.data[:0], ready: m.ready}
+		data, ready := m.data, m.ready
+		*m = message{} // a literal with fields would be built elsewhere, and then copied
+		m.data, m.ready = data[:0], ready
 		p[class].Put(m)
 	}
 }

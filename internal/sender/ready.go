@@ -37,7 +37,7 @@ func (s *Sender) checkTopic(ctx context.Context, name string) error {
 }
 
 func (s *Sender) checkAnyTopic(ctx context.Context) error {
-	if inUse := s.topics.inUse(); len(inUse) > 0 {
+	if inUse := slices.Collect(maps.Values(s.topics.inUse())); len(inUse) > 0 {
 		return s.checkAnyOf(ctx, inUse...)
 	}
 	return s.readiness.AnyInCluster(ctx, s.pingMaster)

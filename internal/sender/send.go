@@ -49,7 +49,7 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 	start := time.Now()
 	m := s.prepare(ctx, msg, &options, start)
 	if m.err != nil {
-		return s.report(m)
+		return s.reporter.report(m)
 	}
 	m.waitFor(ctx, s.config.SyncRetries, start.Add(s.config.Timeout))
 	if m.topic.routed.After(start) {
@@ -66,9 +66,9 @@ func (s *Sender) Send(ctx context.Context, msg *rocketmq.Message, options Option
 
 // SendAsync waits for room, and then leaves msg to be sent. Unless it returns an
 // error, callback is called exactly once.
-func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options Options, callback func(rocketmq.SendResult, error)) error {
+func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options *Options, callback func(rocketmq.SendResult, error)) error {
 	accepted := time.Now() // read again only after a wait
-	m := s.prepare(ctx, msg, &options, accepted)
+	m := s.prepare(ctx, msg, options, accepted)
 	if m.err == nil && !s.budget.tryReserve(m) {
 		m.err = s.budget.reserve(ctx, m)
 		accepted = time.Now()
@@ -84,7 +84,7 @@ func (s *Sender) SendAsync(ctx context.Context, msg *rocketmq.Message, options O
 		}
 		m.claim.release()
 	}
-	_, err := s.report(m)
+	_, err := s.reporter.report(m)
 	return err
 }
 
@@ -204,7 +204,7 @@ func (s *Sender) encode(ctx context.Context, msg *rocketmq.Message, options *Opt
 func (s *Sender) await(ctx context.Context, msgs ...*message) (rocketmq.SendResult, error) {
 	m := msgs[0]
 	if !m.awaited {
-		return s.report(m)
+		return s.reporter.report(m)
 	}
 	if m.withdrawn || !m.ready.Wait(ctx) {
 		if !m.withdrawn {
@@ -213,23 +213,11 @@ func (s *Sender) await(ctx context.Context, msgs ...*message) (rocketmq.SendResu
 		if m.abandoned {
 			result := rocketmq.SendResult{MsgID: m.id}
 			err := &rocketmq.SendError{Outcome: rocketmq.OutcomeUnknown, Topic: m.topicName, MsgID: m.id, Err: ctx.Err()}
-			s.failures.add(err)
-			s.hooks.notify(m.observers, result, err)
+			s.reporter.announce(m.observers, &result, err)
 			return result, err
 		}
 		<-m.ready
 	}
 	s.dispatcher.uncollected.Add(-1)
-	return s.report(m)
-}
-
-// report tells the hooks of m's outcome and returns it. It recycles m, which must not be used again.
-func (s *Sender) report(m *message) (rocketmq.SendResult, error) {
-	result, err, observers := m.result(), m.failure(), m.observers
-	s.encoder.pool.put(m)
-	if err != nil {
-		s.failures.add(err)
-	}
-	s.hooks.notify(observers, result, err)
-	return result, err
+	return s.reporter.report(m)
 }

@@ -62,14 +62,13 @@ type Sender struct {
 	IDs     *msgid.Generator
 
 	config     Config
-	hooks      *hooks
 	encoder    *encoder
 	topics     *topics
 	budget     *budget
 	dispatcher *dispatcher
+	reporter   *reporter
 	callbacks  *callbacks
 	readiness  *session.Readiness
-	failures   failureLog
 
 	stopOnce sync.Once
 	stopped  chan struct{}
@@ -88,13 +87,15 @@ func New(cc rocketmq.ClientConfig, config Config) (*Sender, error) {
 	if err := s.Session.Namespace.CheckGroup("Group", config.Group); err != nil {
 		return nil, err
 	}
-	s.hooks = newHooks(s.Session, &s.config)
-	s.encoder = newEncoder(&s.config, Rules{Namespace: s.Session.Namespace, MaxMessageSize: config.MaxMessageSize}, s.IDs, s.hooks)
+	hooks, pool := newHooks(s.Session, &s.config), new(messagePool)
+	s.reporter = &reporter{hooks: hooks, pool: pool}
+	s.encoder = newEncoder(&s.config, Rules{Namespace: s.Session.Namespace, MaxMessageSize: config.MaxMessageSize}, s.IDs, hooks, pool)
 	s.readiness = session.NewReadiness(s.Session)
 	s.budget = newBudget(&s.config)
-	s.callbacks = newCallbacks(s.Session, s.report)
+	s.callbacks = newCallbacks(s.Session, s.reporter)
 	s.dispatcher = newDispatcher(s.Session, &s.config, s.callbacks.run)
 	s.topics = &topics{session: s.Session, config: &s.config, rules: s.encoder.rules, dispatcher: s.dispatcher, stopped: s.stopped}
+	s.topics.byName.Store(&map[string]*topic{})
 	return s, nil
 }
 

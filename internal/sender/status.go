@@ -49,7 +49,7 @@ type Failure struct {
 
 // Status makes no request.
 func (s *Sender) Status() (status Status) {
-	status.Failed, status.Failures = s.failures.latest()
+	status.Failed, status.Failures = s.reporter.failures.latest()
 	inUse := s.topics.inUse()
 	d, now := s.dispatcher, time.Now()
 	d.mu.Lock()

@@ -47,8 +47,19 @@ type topics struct {
 	dispatcher *dispatcher
 	stopped    <-chan struct{}
 
-	mu     sync.Mutex // taken before the dispatcher's
-	byName sync.Map   // name → *topic; changed under mu
+	mu sync.Mutex // taken before the dispatcher's
+
+	// Every send reads it, and a plain map is several times as fast as a sync.Map. So a change replaces it, under mu.
+	byName atomic.Pointer[map[string]*topic]
+}
+
+// inUse returns the topics that have not been retired. The caller must not change the map.
+func (ts *topics) inUse() map[string]*topic { return *ts.byName.Load() }
+
+func (ts *topics) change(edit func(map[string]*topic)) {
+	next := maps.Clone(ts.inUse())
+	edit(next)
+	ts.byName.Store(&next)
 }
 
 // address finds m's topic, and its queue if it is not free to go to any.
@@ -88,8 +99,8 @@ func (ts *topics) address(ctx context.Context, m *message, msg *rocketmq.Message
 }
 
 func (ts *topics) get(ctx context.Context, name string) (*topic, error) {
-	if t, ok := ts.byName.Load(name); ok && (t.(*topic).used.Load() || ts.markUsed(t.(*topic))) {
-		return t.(*topic), nil
+	if t := ts.inUse()[name]; t != nil && (t.used.Load() || ts.markUsed(t)) {
+		return t, nil
 	}
 	if err := ts.rules.checkTopic(name); err != nil {
 		return nil, err
@@ -100,8 +111,8 @@ func (ts *topics) get(ctx context.Context, name string) (*topic, error) {
 	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if t, ok := ts.byName.Load(name); ok {
-		return t.(*topic), nil
+	if t := ts.inUse()[name]; t != nil {
+		return t, nil
 	}
 	t := &topic{name: name, wireName: ts.session.Namespace.Wrap(name), routed: time.Now()}
 	var electing []rocketmq.Queue
@@ -112,17 +123,9 @@ func (ts *topics) get(ctx context.Context, name string) (*topic, error) {
 	}
 	ts.layOut(t, toCreate, electing)
 	t.used.Store(true)
-	ts.byName.Store(name, t)
+	ts.change(func(byName map[string]*topic) { byName[name] = t })
 	ts.session.Go(func(ctx context.Context) { ts.retireWhenIdle(ctx, t) })
 	return t, nil
-}
-
-// inUse returns the topics that have not been retired.
-func (ts *topics) inUse() (all []*topic) {
-	for _, t := range ts.byName.Range {
-		all = append(all, t.(*topic))
-	}
-	return all
 }
 
 // awaitRoute repeats lookUp for as long as a send may take, unless the failure is permanent.
@@ -175,12 +178,12 @@ func (ts *topics) lookUp(ctx context.Context, name string) (toCreate map[string]
 func (ts *topics) routeChanged(name string) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if t, ok := ts.byName.Load(name); ok {
-		ts.update(t.(*topic))
+	if t := ts.inUse()[name]; t != nil {
+		ts.update(t)
 	} else if name == names.AutoCreateTopic { // only its route shows a new master of a broker that has yet to create a topic
-		for _, t := range ts.byName.Range {
-			if len(t.(*topic).layout.Load().toCreate) > 0 {
-				ts.update(t.(*topic))
+		for _, t := range ts.inUse() {
+			if len(t.layout.Load().toCreate) > 0 {
+				ts.update(t)
 			}
 		}
 	}
@@ -228,7 +231,7 @@ func (ts *topics) retireWhenIdle(ctx context.Context, t *topic) {
 		unfinished, pinned := ts.dispatcher.usage(t)
 		if retired = !t.used.Swap(false) && !unfinished && (!pinned || ts.session.IsMissing(t.name)); retired {
 			ts.session.Forget(t.name)
-			ts.byName.Delete(t.name)
+			ts.change(func(byName map[string]*topic) { delete(byName, t.name) })
 		}
 		ts.mu.Unlock()
 	}
@@ -239,6 +242,5 @@ func (ts *topics) markUsed(t *topic) bool {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t.used.Store(true)
-	current, _ := ts.byName.Load(t.name)
-	return current == t
+	return ts.inUse()[t.name] == t
 }

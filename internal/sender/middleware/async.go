@@ -63,7 +63,7 @@ func (ch *Chain) SendAsync(ctx context.Context, msg *rocketmq.Message, options s
 				h.answer(result, err)
 				return c.wait()
 			}
-			err := ch.sender.SendAsync(h.Context, h.Message, h.Options, callback)
+			err := ch.sender.SendAsync(h.Context, h.Message, &h.Options, callback)
 			if err == nil {
 				return nil
 			}
