@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -55,7 +56,7 @@ func (n *node) accept(p *process, listener net.Listener, vip bool) {
 		socket, err := listener.Accept()
 		if err == nil {
 			n.cluster.goroutines.Go(func() { n.serve(p, socket, vip) })
-		} else if !sleep(p.ctx, 10*time.Millisecond) { // out of file descriptors, unless the process has ended
+		} else if !backoff.Sleep(p.ctx, 10*time.Millisecond) { // out of file descriptors, unless the process has ended
 			return
 		}
 	}
@@ -200,7 +201,7 @@ func (c *client) answer(command remote.Command) {
 
 // travel takes the time that a frame spends on the network, and reports whether
 // the node is still up. Call it without the lock.
-func (c *client) travel(d time.Duration) bool { return d == 0 || sleep(c.process.ctx, d) }
+func (c *client) travel(d time.Duration) bool { return d == 0 || backoff.Sleep(c.process.ctx, d) }
 
 // release stops counting a reply as unread, once it has been written. It takes the lock.
 func (c *client) release(replyBytes int64) {

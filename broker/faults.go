@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/invalid"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
@@ -26,7 +27,7 @@ func (c *Cluster) Stop(name string) error {
 		}
 		return nil
 	})
-	if err != nil || draining != nil && !sleep(draining, wait) {
+	if err != nil || draining != nil && !backoff.Sleep(draining, wait) {
 		return err
 	}
 	return c.halt(name, stopped)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -93,7 +94,7 @@ func Busy() Interceptor {
 // Slow does the work after a delay, even if the client has given up by then.
 func Slow(delay time.Duration) Interceptor {
 	return func(ctx context.Context, request *Request, next Handler) (*remote.Command, error) {
-		if !sleep(ctx, delay) {
+		if !backoff.Sleep(ctx, delay) {
 			return nil, ctx.Err()
 		}
 		return next(ctx, request)

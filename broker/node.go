@@ -100,12 +100,6 @@ func await(ctx context.Context, event <-chan struct{}, timeout time.Duration) bo
 	return false
 }
 
-// sleep reports whether ctx is still alive after d. Call it without the lock.
-func sleep(ctx context.Context, d time.Duration) bool {
-	await(ctx, nil, d)
-	return ctx.Err() == nil
-}
-
 // signal wakes whoever waits for a change. The zero value is ready.
 type signal struct{ next chan struct{} }
 
