@@ -116,7 +116,7 @@ func (m *Member) inTurn(ctx context.Context, step func() error) error {
 	select {
 	case m.turn <- struct{}{}:
 		defer func() { <-m.turn }()
-		defer m.membership.unlocking.Wait()
+		defer m.membership.trailing.Wait()
 		return step()
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -35,7 +35,7 @@ type membership struct {
 	topicsDiffer bool // and that has been reported
 	otherMode    otherMode
 	lookedEmpty  bool           // the group had no member during the latest check
-	unlocking    sync.WaitGroup // of the lock that join took
+	trailing     sync.WaitGroup // join's unlock and its last look-up, which share a round trip with the next step
 }
 
 // liveGroup is the group without us, as one broker sees it.
@@ -81,11 +81,11 @@ func (m *membership) join(ctx context.Context, wanted, active subscription.Set) 
 		}
 	}
 	m.lookedEmpty = false
-	m.unlocking.Wait()
+	m.trailing.Wait()
 
 	// Members that start together would each find the group empty.
 	brokers := slices.DeleteFunc(request.BrokersOf(m.session, topic), func(broker string) bool { return slices.Contains(m.away, broker) })
-	lock := request.GroupLock{Session: m.session, Group: m.config.Group, Topic: topic, Brokers: brokers, Patience: joinLockPatience, Unlocking: &m.unlocking}
+	lock := request.GroupLock{Session: m.session, Group: m.config.Group, Topic: topic, Brokers: brokers, Patience: joinLockPatience, Unlocking: &m.trailing}
 	return lock.Do(ctx, func() error {
 		live, err := m.others(ctx, wanted)
 		if err != nil {
@@ -175,7 +175,7 @@ func (m *membership) heartbeat(ctx context.Context, wanted, active subscription.
 	m.session.Watch(m.config.RetryTopic(), answers.Reached()...)
 	known := request.BrokersOf(m.session, m.config.RetryTopic())
 	if slices.ContainsFunc(answers.Reached(), func(broker string) bool { return !slices.Contains(known, broker) }) {
-		_, _ = m.session.Refresh(ctx, m.config.RetryTopic()) // the watch goes on if this is too early
+		m.trailing.Go(func() { _, _ = m.session.Refresh(ctx, m.config.RetryTopic()) }) // the watch goes on if this is too early
 	}
 	return nil
 }

@@ -136,7 +136,7 @@ func (p *Positions) MarkAssigned(q rocketmq.Queue) {
 	p.markTopic(q.Topic, p.session.BrokerOf(q))
 }
 
-// MarkAwaited notes that the group is owed the first messages of the topics that [Positions.Fix] found missing or out of reach,
+// MarkAwaited notes that the group is owed the first messages of the topics for which [Positions.Fix] stored no offsets,
 // even after a restart. The brokers must have had a heartbeat, which makes the retry topic that markers need. It does not block.
 func (p *Positions) MarkAwaited(brokers []string) {
 	p.mu.Lock()

@@ -34,15 +34,14 @@ const (
 type Config struct {
 	Group        string
 	Broadcasting bool
-	Pops         bool
 	From         From
 	Time         time.Time // for FromTime
 }
 
 // Positions says where each queue begins.
 //
-// The first member to subscribe to a topic stores an offset for every queue.
-// From then on a queue without one can only be a new queue, which begins at its
+// The first member to subscribe to a topic stores an offset for every queue, unless they all begin
+// at their first messages. From then on a queue without one can only be a new queue, which begins at its
 // first message. Whenever it is in doubt whether the group is new, nothing is
 // stored: to replay is safer than to skip.
 type Positions struct {
@@ -53,7 +52,7 @@ type Positions struct {
 
 	mu      sync.Mutex
 	topics  map[string]*topicStart
-	awaited map[string]bool                         // the topics that were missing, or out of reach, when they were subscribed to
+	awaited map[string]bool                         // the topics whose first messages the group is owed, though it has no offsets
 	counted map[string]request.Answers[offsetCount] // by CountAhead, until Fix takes them
 }
 
@@ -72,6 +71,9 @@ func (p *Positions) Fix(ctx context.Context, topic string, mayAllBeAway bool) er
 		return nil
 	}
 	if p.beginsByItself() {
+		if !p.config.Broadcasting {
+			p.await(topic) // or a member with another setting could take the group for new
+		}
 		return nil
 	}
 	countCtx := ctx
@@ -135,8 +137,8 @@ func (p *Positions) takeCounted(topic string) request.Answers[offsetCount] {
 	return p.counted[topic]
 }
 
-// beginsByItself reports whether the group needs no start offsets, as a POP begins at the first message.
-func (p *Positions) beginsByItself() bool { return p.config.Pops && p.config.From == FromFirst }
+// beginsByItself reports whether the group needs no start offsets, as a queue without one begins at its first message.
+func (p *Positions) beginsByItself() bool { return p.config.From == FromFirst }
 
 func (p *Positions) await(topic string) {
 	p.mu.Lock()
@@ -294,12 +296,8 @@ func (p *Positions) storeNow(ctx context.Context, queues []rocketmq.Queue) error
 }
 
 func (p *Positions) startOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
-	switch p.config.From {
-	case FromFirst:
-		return p.session.MinOffset(ctx, p.config.Group, q)
-	case FromTime:
+	if p.config.From == FromTime {
 		return p.session.ExactOffsetAt(ctx, p.config.Group, q, p.config.Time)
-	default:
-		return p.session.MaxOffset(ctx, q)
 	}
+	return p.session.MaxOffset(ctx, q)
 }

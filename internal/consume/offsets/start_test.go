@@ -9,7 +9,7 @@ import (
 )
 
 func TestOnlyTheFirstMemberChoosesWhereTheGroupStarts(t *testing.T) {
-	for from, want := range map[From]int64{FromFirst: 0, FromTime: 2, FromLast: 6} {
+	for from, want := range map[From]int64{FromTime: 2, FromLast: 6} {
 		testsession.Run(t, func(t *testing.T, c *testsession.Cluster) {
 			c.Seed(testsession.Topic, "old", "old")
 			time.Sleep(time.Second)

@@ -62,6 +62,17 @@ func TestStartOffsetsOutliveAMemberThatConsumedNothing(t *testing.T) {
 	})
 }
 
+func TestGroupThatBeganAtTheFirstMessageIsNotNewToALaterMember(t *testing.T) {
+	onRig(t, 2, func(_ *testing.T, r *rig) {
+		sent, y, config := r.sendToEach(2, 2), r.newTray(), r.config()
+		config.AllocateStrategy = consumer.Fixed() // so it commits nothing
+		r.stop(r.start(config, y.handle))
+
+		r.start(r.fromLast(), y.handle)
+		y.awaitExactly(sent)
+	})
+}
+
 // Of two commits that both find no table for the group and topic, a real broker keeps only one.
 func TestFirstStartOffsetIsStoredAlone(t *testing.T) {
 	onRig(t, 8, func(t *testing.T, r *rig) {

@@ -18,7 +18,7 @@ func TestTheFirstDeliveryTakesFewRoundTripsHoweverManyQueuesThereAre(t *testing.
 		for _, test := range []struct {
 			group         string
 			most, mostOn4 time.Duration // RocketMQ 4 is also asked for its whole table when an offset is 0
-		}{{"a new group", 17, 19}, {"a group that has run before", 10, 11}} {
+		}{{"a new group", 10, 11}, {"a group that has run before", 10, 11}} {
 			if c.Is4x() {
 				test.most = test.mostOn4
 			}
