@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/internal/test/realcluster"
 	"github.com/rocketmqgo/rocketmq-go/internal/test/simulation/history"
 	"github.com/rocketmqgo/rocketmq-go/remote"
@@ -58,18 +59,31 @@ const dropped = "dropped by a deposed master"
 
 // excuseOldMasters takes back the acknowledgements that a master gave as it was deposed, for messages
 // that its successor never got. No client can tell those from true ones until the route has changed.
+//
+// A DLedger member that leads again at once can also give a message a queue offset that is taken.
+// Then its log has the message, and its queue has another in that place.
 func (g groupRun) excuseOldMasters(missing map[string]bool, events []history.Event) (excused map[string]bool) {
 	excused = map[string]bool{}
 	inLog := g.readLog(g.awaitMasterOtherThan(""))
+	type place struct {
+		queue  rocketmq.Queue
+		offset int64
+	}
+	taken := map[place]bool{}
+	for _, e := range events {
+		if e.Kind == history.Stored {
+			taken[place{e.Queue, e.Offset}] = true
+		}
+	}
 	for i := range events {
 		e := &events[i]
-		if e.Kind != history.Acked || inLog[e.Msg] {
+		if displaced := missing[e.Msg] && taken[place{e.Queue, e.Offset}]; e.Kind != history.Acked || inLog[e.Msg] && !displaced {
 			continue
 		}
 		if !slices.ContainsFunc(g.failovers, func(f failover) bool { return f.covers(e.At) }) {
-			g.t.Fatalf("the master's log lacks a message that was acknowledged with no fault at work: %s", e)
+			g.t.Fatalf("the master lacks a message that was acknowledged with no fault at work: %s", e)
 		}
-		g.t.Logf("the master's log lacks what was acknowledged during a change of master: %s", e)
+		g.t.Logf("the master lacks what was acknowledged during a change of master (in its log: %t): %s", inLog[e.Msg], e)
 		if excused[e.Msg] = true; missing[e.Msg] && g.ledger.messages[e.Msg].poisoned {
 			g.ledger.poisoned-- // the lossy group is no longer owed it
 		}

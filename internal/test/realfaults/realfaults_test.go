@@ -51,7 +51,7 @@ var (
 	longRun = scale{
 		Rate: 1250, Tick: tick, Lag: 12 * time.Second,
 		messages: 350_000, backlog: 10_000, pause: 20 * time.Second, overlap: true, secondFates: []fate{oversleeps, killed},
-		calm: 25 * time.Second, sendsResume: 15 * time.Second,
+		calm: 25 * time.Second, sendsResume: 15 * time.Second, quiet: 90 * time.Second,
 	}
 )
 

@@ -101,9 +101,13 @@ func (r *run) judge(title string) {
 	}
 	spec := history.Spec{Groups: r.groupSpecs(), SendsResume: r.scale.sendsResume, DeliveriesResume: 3 * time.Minute}
 	var violations []history.Violation
-	planted, lost := map[history.Rule]int{}, 0
+	planted, lost, skipped, isSkipped := map[history.Rule]int{}, 0, 0, r.skippedLeases(events)
 	for _, v := range history.Check(spec, events) {
 		if v.Rule == history.NoLoss && excused[v.Events[0].Msg] { // a transaction that committed on such an acknowledgement
+			continue
+		}
+		if isSkipped(v) {
+			skipped++
 			continue
 		}
 		if v.Group == lossyGroup && (v.Rule == history.NoLoss || v.Rule == history.SafeCommit) {
@@ -135,7 +139,7 @@ func (r *run) judge(title string) {
 
 	n := l.counts
 	figures.Printf("Outcomes:\n| %s | %d | %d | %d | %d | %d | %d | %d / %d / %d | %d of %d |\n",
-		title, n[history.Acked], lost+len(missing), len(excused), len(violations), n[history.Handled], l.repeats,
+		title, n[history.Acked], lost+len(missing), len(excused)+skipped, len(violations), n[history.Handled], l.repeats,
 		n[history.NotStored], n[history.Unknown], n[history.NotDurable], planted[history.NoLoss], l.poisoned)
 }
 

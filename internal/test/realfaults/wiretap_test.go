@@ -13,7 +13,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// wiretap logs what the simulation sees inside its brokers: each commit before
+// wiretap logs what the simulation sees inside its brokers: each commit and ack before
 // it leaves, and each accepted send-back before the SDK hears of it.
 type wiretap struct {
 	net.Conn
@@ -63,7 +63,13 @@ func (t *wiretap) Close() error {
 func (t *wiretap) noteRequest(request *remote.Command) {
 	switch {
 	case request.IsResponse():
-	case request.Code == remote.UpdateConsumerOffset:
+	case request.Code == remote.AckMessage || request.Code == remote.BatchAckMessage:
+		acks, err := history.OfAck(request)
+		must(err)
+		for _, ack := range acks {
+			t.worker.record(ack)
+		}
+	case request.Code == remote.UpdateConsumerOffset && t.worker.Role != popGroup: // which moves an offset only back, and may leave it past leased messages
 		commit, err := history.OfCommit(request)
 		must(err)
 		t.worker.record(commit)
