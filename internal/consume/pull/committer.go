@@ -25,11 +25,11 @@ type committer struct {
 	verifier *verifier
 	broker   *brokerState
 
-	turn     chan struct{} // held during a commit; it guards marked
-	marked   landmark      // as the store has it
-	due      atomic.Bool   // the timer is set for a commit, and not for a repeat
-	hasMoved atomic.Bool   // it has stored another offset than the one at which the queue began
-	running  sync.WaitGroup
+	turn      chan struct{} // held during a commit; it guards marked
+	marked    landmark      // as the store has it
+	due       atomic.Bool   // the timer is set for a commit, and not for a repeat
+	hasStored atomic.Bool
+	running   sync.WaitGroup
 
 	mu        sync.Mutex
 	timer     *time.Timer // nil before start and after stop
@@ -85,8 +85,8 @@ func (c *committer) tick() {
 
 	// A repeat mends an idle queue's offset. The commit that a broker ran last may
 	// be one that timed out, or a former owner's. But a reader with assigned queues
-	// that has not moved must not overwrite another consumer's offset.
-	if repeat && !c.config.Broadcasting && (!c.config.SelfAssigned || c.hasMoved.Load()) {
+	// that has stored nothing must not overwrite another consumer's offset.
+	if repeat && !c.config.Broadcasting && (!c.config.SelfAssigned || c.hasStored.Load()) {
 		c.source.update(func() { c.source.position.recommit = true })
 	}
 	// A commit is never cancelled for the next one: the broker might run them in the other order.
@@ -161,9 +161,7 @@ func (c *committer) commit(ctx context.Context) error {
 		return fmt.Errorf("rocketmq: committing offset %d of %s: %w", offset, s.queue, err)
 	}
 	s.position.committed = offset
-	if offset != s.position.opened {
-		c.hasMoved.Store(true)
-	}
+	c.hasStored.Store(true)
 	return nil
 }
 

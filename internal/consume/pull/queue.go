@@ -116,7 +116,7 @@ func (c *queueConsumer) open() bool {
 		if s.retries.owner { // the last owner may have set retries aside since we looked, and its notice may be lost
 			c.env.SetAside.Doubt()
 		}
-		s.update(func() { s.position.opened, s.position.committed, s.position.commits = start.Offset, start.Stored, conn })
+		s.update(func() { s.position.committed, s.position.commits = start.Stored, conn })
 		s.open(start.Offset)
 		if start.Cut {
 			c.env.Session.Report(rocketmq.Event{Kind: rocketmq.EventOffsetMoved, Queue: c.queue, Offset: start.Offset, Err: offsets.ErrQueueCut})

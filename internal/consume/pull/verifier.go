@@ -44,7 +44,6 @@ func (l landmark) exists() bool { return !l.storeTime.IsZero() }
 // broker that loses power or changes masters can forget the end of a queue, and
 // a topic can be made anew. Then new messages get old offsets.
 type position struct {
-	opened    int64     // the offset at which the queue began
 	last      landmark  // the last message that was fetched
 	lastSeen  time.Time // at the broker
 	unchecked landmark  // an earlier one, which was not seen for a while before more were fetched

@@ -61,6 +61,9 @@ func (g ReplicaGroup) Members() (names []string) {
 	return names
 }
 
+// Election returns how the group chooses its master.
+func (g ReplicaGroup) Election() Election { return g.election }
+
 // controller is the node that runs the controller. Like a DLedger member, it
 // has no other use for its replication port, and takes the election's requests there.
 func (g ReplicaGroup) controller() *node { return g.cluster.nameServers[0] }

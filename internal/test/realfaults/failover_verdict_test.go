@@ -59,25 +59,13 @@ const dropped = "dropped by a deposed master"
 
 // excuseOldMasters takes back the acknowledgements that a master gave as it was deposed, for messages
 // that its successor never got. No client can tell those from true ones until the route has changed.
-//
-// A DLedger member that leads again at once can also give a message a queue offset that is taken.
-// Then its log has the message, and its queue has another in that place.
 func (g groupRun) excuseOldMasters(missing map[string]bool, events []history.Event) (excused map[string]bool) {
 	excused = map[string]bool{}
 	inLog := g.readLog(g.awaitMasterOtherThan(""))
-	type place struct {
-		queue  rocketmq.Queue
-		offset int64
-	}
-	taken := map[place]bool{}
-	for _, e := range events {
-		if e.Kind == history.Stored {
-			taken[place{e.Queue, e.Offset}] = true
-		}
-	}
+	isDisplaced := g.displaced(missing, events)
 	for i := range events {
 		e := &events[i]
-		if displaced := missing[e.Msg] && taken[place{e.Queue, e.Offset}]; e.Kind != history.Acked || inLog[e.Msg] && !displaced {
+		if e.Kind != history.Acked || inLog[e.Msg] && !isDisplaced(e) {
 			continue
 		}
 		if !slices.ContainsFunc(g.failovers, func(f failover) bool { return f.covers(e.At) }) {
@@ -91,6 +79,26 @@ func (g groupRun) excuseOldMasters(missing map[string]bool, events []history.Eve
 		e.Kind, e.Note = history.Unknown, dropped
 	}
 	return excused
+}
+
+// displaced returns a test for an acknowledgement that names a queue offset at which the master has another message.
+// A DLedger member that leads again at once can give out such an offset. Its log then has the message, and its queue does not.
+// The offset of a delayed or transactional message is one in the broker's own topic, so it proves nothing.
+func (g groupRun) displaced(missing map[string]bool, events []history.Event) func(acked *history.Event) bool {
+	type place struct {
+		queue  rocketmq.Queue
+		offset int64
+	}
+	taken, sends := map[place]bool{}, sendsOf(events)
+	for _, e := range events {
+		if e.Kind == history.Stored && g.group.Election() == realcluster.DLedger {
+			taken[place{e.Queue, e.Offset}] = true
+		}
+	}
+	return func(acked *history.Event) bool {
+		sending := sends[acked.Msg].sending
+		return missing[acked.Msg] && !sending.InTransaction && sending.Due.IsZero() && taken[place{acked.Queue, acked.Offset}]
+	}
 }
 
 // judgeFailovers prints a row of docs/reliability.md for each fault.

@@ -12,7 +12,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
-// skipWindow is how close to a broker's death a lease must have ended, for that to explain its loss.
+// skipWindow is how shortly before a broker's death a lease must have ended, for that to explain its loss.
 const skipWindow = 30 * time.Second
 
 // recordMagic follows the size with which a stored record begins.
@@ -32,7 +32,7 @@ func (r *run) readPopLog(broker string) *popLog {
 	for at := bytes.Index(log, recordMagic); at >= 4; at = bytes.Index(log, recordMagic) {
 		record, size, err := remote.DecodeRecord(log[at-4:])
 		if err != nil { // half written when the broker was killed
-			log = log[at:]
+			log = log[at+1:]
 			continue
 		}
 		log = log[at-4+size:]
@@ -46,12 +46,13 @@ func (r *run) readPopLog(broker string) *popLog {
 }
 
 // skippedLeases returns a test for the losses that a killed broker causes, and that no client can prevent. The
-// broker's own log must show the message's lease ending about then, with no ack, and no retry stored after it.
+// broker's own log must show the message's lease ending just before, with no ack, and no retry stored after it.
 func (r *run) skippedLeases(events []history.Event) func(history.Violation) bool {
 	logs := map[string]*popLog{}
-	wasKilledNear := func(broker string, t time.Time) bool {
+	wasKilledAfter := func(broker string, t time.Time) bool {
 		return slices.ContainsFunc(events, func(e history.Event) bool {
-			return e.Kind == history.Fault && strings.Contains(e.Note, broker) && strings.HasSuffix(e.Note, string(killed)) && e.At.Sub(t).Abs() < skipWindow
+			isKill := e.Kind == history.Fault && strings.Contains(e.Note, broker) && strings.HasSuffix(e.Note, string(killed))
+			return isKill && e.At.After(t) && e.At.Sub(t) < skipWindow
 		})
 	}
 	return func(v history.Violation) bool {
@@ -66,7 +67,7 @@ func (r *run) skippedLeases(events []history.Event) func(history.Violation) bool
 		}
 		for lease, offsets := range logs[broker].unacked {
 			ended := time.UnixMilli(lease.End)
-			if lease.Queue == queue && slices.Contains(offsets, last.Offset) && logs[broker].lastCopy[last.Msg] < lease.PopTime && wasKilledNear(broker, ended) {
+			if lease.Queue == queue && slices.Contains(offsets, last.Offset) && logs[broker].lastCopy[last.Msg] < lease.PopTime && wasKilledAfter(broker, ended) {
 				r.t.Logf("%s was killed, and skipped the lease that ended at %s: %s", broker, ended.Format(time.TimeOnly), last)
 				return true
 			}

@@ -129,9 +129,11 @@ func (r *run) judge(title string) {
 	if planted[history.NoLoss] != l.poisoned || l.poisoned == 0 || planted[history.SafeCommit] == 0 {
 		r.t.Errorf("the lossy group threw away %d messages, and the checker found %v", l.poisoned, planted)
 	}
-	for _, kind := range []history.Kind{
-		history.Committed, history.RolledBack, checked, history.Failed, history.SetAside, history.DeadLettered, history.Commit,
-	} {
+	expected := []history.Kind{history.Committed, history.RolledBack, checked, history.Failed, history.SetAside, history.DeadLettered, history.Commit}
+	if slices.Contains(r.groups, popGroup) {
+		expected = append(expected, history.Ack)
+	}
+	for _, kind := range expected {
 		if l.counts[kind] == 0 {
 			r.t.Errorf("never happened: %s", kind)
 		}

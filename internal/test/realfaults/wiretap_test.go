@@ -69,7 +69,8 @@ func (t *wiretap) noteRequest(request *remote.Command) {
 		for _, ack := range acks {
 			t.worker.record(ack)
 		}
-	case request.Code == remote.UpdateConsumerOffset && t.worker.Role != popGroup: // which moves an offset only back, and may leave it past leased messages
+	case request.Code == remote.UpdateConsumerOffset && t.worker.Role != popGroup:
+		// A POP member commits only to move an offset back, and that offset may still lie past leased messages.
 		commit, err := history.OfCommit(request)
 		must(err)
 		t.worker.record(commit)
