@@ -102,6 +102,7 @@ func (c *Consumer) Start(ctx context.Context) error {
 	err = in.member.Join(ctx, in.change(subs, func(s subscription.Set) { maps.Copy(s, subs) }))
 	if err == nil {
 		in.succession.begin(ctx, in.member.Status())
+		in.positions.AwaitMarkers(ctx)
 	}
 
 	c.mu.Lock()
@@ -183,7 +184,8 @@ func (c *Consumer) changeInitial(selfAssigned bool, edit func(subscription.Set))
 	next := subscription.Set{}
 	maps.Copy(next, c.initial)
 	edit(next)
-	c.initial, c.config.Member.SelfAssigned, c.config.Pull.SelfAssigned = next, selfAssigned, selfAssigned
+	c.initial = next
+	c.config.Member.SelfAssigned, c.config.Start.SelfAssigned, c.config.Pull.SelfAssigned = selfAssigned, selfAssigned, selfAssigned
 	return nil, nil
 }
 

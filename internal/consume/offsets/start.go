@@ -34,6 +34,7 @@ const (
 type Config struct {
 	Group        string
 	Broadcasting bool
+	SelfAssigned bool
 	From         From
 	Time         time.Time // for FromTime
 }
@@ -61,7 +62,7 @@ func NewPositions(s *session.Session, store Store, config Config) *Positions {
 	return &Positions{config: config, session: s, store: store, topics: map[string]*topicStart{}, awaited: map[string]bool{}}
 }
 
-// Fix stores the start offsets of a topic if it is new to the group. It does not
+// Fix stores the start offsets of a topic if it is new to the group, and needs any. It does not
 // wait long for a broker that is out of reach, whose offsets are stored when it is back.
 // It does wait for one of the topic's brokers, unless mayAllBeAway says that only those of other topics have answered.
 func (p *Positions) Fix(ctx context.Context, topic string, mayAllBeAway bool) error {
@@ -72,7 +73,7 @@ func (p *Positions) Fix(ctx context.Context, topic string, mayAllBeAway bool) er
 	}
 	if p.beginsByItself() {
 		if !p.config.Broadcasting {
-			p.await(topic) // or a member with another setting could take the group for new
+			p.await(topic) // or a member with FromLast could take the group for new
 		}
 		return nil
 	}
@@ -138,7 +139,10 @@ func (p *Positions) takeCounted(topic string) request.Answers[offsetCount] {
 }
 
 // beginsByItself reports whether the group needs no start offsets, as a queue without one begins at its first message.
-func (p *Positions) beginsByItself() bool { return p.config.From == FromFirst }
+// A reader with assigned queues stores them all the same: no other request of its Start shows that it may read the topic.
+func (p *Positions) beginsByItself() bool {
+	return p.config.From == FromFirst && !p.config.SelfAssigned
+}
 
 func (p *Positions) await(topic string) {
 	p.mu.Lock()
@@ -296,8 +300,12 @@ func (p *Positions) storeNow(ctx context.Context, queues []rocketmq.Queue) error
 }
 
 func (p *Positions) startOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
-	if p.config.From == FromTime {
+	switch p.config.From {
+	case FromFirst:
+		return p.session.MinOffset(ctx, p.config.Group, q)
+	case FromTime:
 		return p.session.ExactOffsetAt(ctx, p.config.Group, q, p.config.Time)
+	default:
+		return p.session.MaxOffset(ctx, q)
 	}
-	return p.session.MaxOffset(ctx, q)
 }

@@ -34,5 +34,13 @@ func TestTheFirstDeliveryTakesFewRoundTripsHoweverManyQueuesThereAre(t *testing.
 			y.await(1)
 			r.stop(member)
 		}
+
+		// With the default setting, Start stores an offset for each queue first.
+		config, began := r.fromLast(), time.Now()
+		config.Group, config.ClientConfig = c.Group(), c.WithLatency(config.ClientConfig, roundTrip)
+		r.start(config, r.newTray().handle)
+		if trips := time.Since(began) / roundTrip; trips > 14 || trips > 13 && !c.Is4x() {
+			t.Errorf("Start from the last offset took %d round trips, want at most 13, or 14 on RocketMQ 4", trips)
+		}
 	})
 }
