@@ -79,7 +79,7 @@ func (c *PushConfig) settings(pushes bool) (consume.Config, topicNames, error) {
 		},
 	}
 	pops := c.RequestMode == ModePop
-	config.Member.Pops = pops
+	config.Member.Pops, config.Start.Pops = pops, pops
 	topics := topicNames{namespace: probe.Namespace, pops: pops}
 	if config.Member.ReadsRetries() {
 		topics.reserved = config.Member.RetryTopic()

@@ -35,6 +35,7 @@ type Config struct {
 	Group        string
 	Broadcasting bool
 	SelfAssigned bool
+	Pops         bool
 	From         From
 	Time         time.Time // for FromTime
 }
@@ -139,9 +140,11 @@ func (p *Positions) takeCounted(topic string) request.Answers[offsetCount] {
 }
 
 // beginsByItself reports whether the group needs no start offsets, as a queue without one begins at its first message.
-// A reader with assigned queues stores them all the same: no other request of its Start shows that it may read the topic.
+//
+// A reader with assigned queues stores them all the same: no other request of its Start shows that it may
+// read the topic. So does one that pulls through a proxy, where a new group has no retry topic for markers.
 func (p *Positions) beginsByItself() bool {
-	return p.config.From == FromFirst && !p.config.SelfAssigned
+	return p.config.From == FromFirst && (p.config.Pops || !p.config.SelfAssigned && !p.session.ViaProxy())
 }
 
 func (p *Positions) await(topic string) {
