@@ -192,9 +192,8 @@ func (c *Cluster) Restart(ctx context.Context, name string) error {
 	if err := n.removeUnsizedFiles(); err != nil {
 		return err
 	}
-	// A DLedger member can save its settings halfway through a change of role, and would then refuse to start with them.
 	if c.config.Election == DLedger && n.broker != nil {
-		if err := writeFiles(n.dir, map[string]string{nodeConf: formatProperties(c.brokerProperties(*n.broker, n))}); err != nil {
+		if err := c.ReplicaGroup().prepareDLedgerRestart(n); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -103,6 +104,17 @@ func (g ReplicaGroup) properties(n *node) map[string]string {
 		}
 	}
 	return nil
+}
+
+// prepareDLedgerRestart does what an operator must before a killed member starts again.
+func (g ReplicaGroup) prepareDLedgerRestart(n *node) error {
+	// With this file, 5.5.1 puts the uncommitted end of its log in its queues. The new leader
+	// then overwrites that end, and the queues keep pointing into the middle of other records.
+	if err := os.RemoveAll(filepath.Join(n.dir, "store", "abort")); err != nil {
+		return err
+	}
+	// A member can save its settings halfway through a change of role, and would then refuse to start with them.
+	return writeFiles(n.dir, map[string]string{nodeConf: formatProperties(g.cluster.brokerProperties(*n.broker, n))})
 }
 
 // start launches the cluster's servers and waits for a master.
