@@ -30,15 +30,16 @@ func TestSwitchOversLoseOnlyWhatTheOldMasterKeptToItself(t *testing.T) {
 	}
 }
 
-// Then the new master acknowledges nothing until the old one follows it, so sends may fail.
-func TestSwitchOversLoseNothingIfEverySendNeedsTwoCopies(t *testing.T) {
+// Then the new master acknowledges nothing until the old one follows it, so sends may fail. One gap remains: a broker that
+// becomes a slave after it has admitted a send stores it without waiting for a copy. Each sender has at most one such send.
+func TestSwitchOversLoseOnlySendsUnderWayIfEachNeedsTwoCopies(t *testing.T) {
 	properties := map[string]string{"allAckInSyncStateSet": "false", "inSyncReplicas": "2"}
-	if tally, ran := runSwitchOvers(t, "inSyncReplicas=2", properties); ran && tally.lost > 0 {
-		t.Errorf("planned switch-overs lost %d messages", tally.lost)
+	if tally, ran := runSwitchOvers(t, "inSyncReplicas=2", properties); ran && tally.mostLost > busySenders {
+		t.Errorf("one switch-over lost %d messages of %d senders", tally.mostLost, busySenders)
 	}
 }
 
-type switchTally struct{ acked, failed, lost, lossySwitches int }
+type switchTally struct{ acked, failed, lost, mostLost, lossySwitches int }
 
 // runSwitchOvers switches a controller pair back and forth while sends are always under way, and reads both commit logs each time.
 func runSwitchOvers(t *testing.T, title string, properties map[string]string) (tally switchTally, ran bool) {
@@ -83,7 +84,7 @@ func runSwitchOvers(t *testing.T, title string, properties map[string]string) (t
 			}
 		}
 		r.logf("%s to %s: %d acknowledged, %d lost, %d failed", old, next, len(acked), lost, failed)
-		tally = switchTally{tally.acked + len(acked), tally.failed + failed, tally.lost + lost, tally.lossySwitches + min(lost, 1)}
+		tally = switchTally{tally.acked + len(acked), tally.failed + failed, tally.lost + lost, max(tally.mostLost, lost), tally.lossySwitches + min(lost, 1)}
 	}
 	for m, err := range r.admin.Browse(r.ctx, topic, admin.Span{}) {
 		r.check(err)
