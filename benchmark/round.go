@@ -21,8 +21,8 @@ func (r *runner) round(ctx context.Context, e *entrant, all []*process) (result 
 	job := e.job
 	var want backlog
 	if job.Kind.Drains() {
-		want = r.nextDrain(e)
-		job.FirstOffset, job.Backlog, job.Seconds = want[0], int64(len(want)), drainLimit.Seconds()
+		want = e.nextDrain(e.bestRate * r.roundTime.Seconds())
+		job = drainOf(job, want)
 	} else if !job.ColdStart { // with no time, a sender sends one message
 		job.Seconds = r.roundTime.Seconds()
 	}
@@ -45,22 +45,29 @@ func (r *runner) round(ctx context.Context, e *entrant, all []*process) (result 
 	return result, cmp.Or(err, beforeErr, afterErr, verify(job, result, grown, want))
 }
 
-// nextDrain returns as much of the backlog as the client drains in a round's time, so that fast and slow ones run about as long.
+// nextDrain returns about n messages of the backlog, so that fast and slow clients can be given the same time.
 // A broadcasting consumer gets it all, since it ignores the broker's offsets, and so do the workloads that compare sizes.
-func (r *runner) nextDrain(e *entrant) backlog {
+func (e *entrant) nextDrain(n float64) backlog {
 	if w := e.row.Workload; w.Broadcasting || w.Set == "scale" {
 		return e.backlog
 	}
 	if e.job.ColdStart { // if the backlog has more, the group is one that has read those
 		return e.backlog.tail(1)
 	}
-	return e.backlog.tail(max(int(e.bestRate*r.roundTime.Seconds()), leastDrain))
+	return e.backlog.tail(max(int(n), leastDrain))
 }
 
-// warmUp repeats a job until its time is used, since the drain of a small backlog ends early. It returns the first result.
-func (r *runner) warmUp(ctx context.Context, e *entrant) (first load.Result, err error) {
+// drainOf makes a job consume all of want. A drain is sized beforehand and not cut short by time,
+// because the official Go client can panic if it is shut down while a pull brings it messages.
+func drainOf(job load.Job, want backlog) load.Job {
+	job.FirstOffset, job.Backlog, job.Seconds = want[0], int64(len(want)), drainLimit.Seconds()
+	return job
+}
+
+// warmUp repeats a job until its time is used, since a drain may end early. It returns the result with the most messages.
+func (r *runner) warmUp(ctx context.Context, e *entrant) (largest load.Result, err error) {
 	if err := r.cluster.awaitFiled(ctx); err != nil {
-		return first, err
+		return largest, err
 	}
 	job := e.job
 	job.Rate = min(job.Rate*25, 5000) // a light load would leave a JVM cold
@@ -68,14 +75,20 @@ func (r *runner) warmUp(ctx context.Context, e *entrant) (first load.Result, err
 		job.Seconds = r.warmUpTimeOf(e.process, job.Kind).Seconds()
 		e.process.warm[job.Kind] = true
 	}
+	var rateSoFar float64
 	for end := time.Now().Add(job.Duration()); ; {
+		if job.Kind.Drains() {
+			job = drainOf(job, e.nextDrain(rateSoFar*job.Seconds))
+		}
 		if job.Group, err = r.cluster.newGroup(ctx, job, e.row.Workload.Queues); err != nil {
-			return first, err
+			return largest, err
 		}
 		result, err := r.runJob(ctx, e, job)
-		first, job.Seconds = cmp.Or(first, result), time.Until(end).Seconds()
-		if err != nil || job.Seconds <= 0 {
-			return first, err
+		if result.Messages > largest.Messages {
+			largest, rateSoFar = result, rate(result)
+		}
+		if job.Seconds = time.Until(end).Seconds(); err != nil || job.Seconds <= 0 {
+			return largest, err
 		}
 	}
 }
