@@ -32,7 +32,7 @@ type TLSFiles struct {
 func (f *TLSFiles) UnmarshalJSON(data []byte) error {
 	var section any
 	if err := json.Unmarshal(data, &section); err != nil {
-		return err
+		return invalidTLSSection(err.Error())
 	}
 	switch section := section.(type) {
 	case nil:

@@ -3,7 +3,6 @@ package rocketmq_test
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"net"
 	"os"
@@ -140,12 +139,12 @@ func TestClientsShareConnectionsWhileTheirTLSFilesHaveTheSameContents(t *testing
 }
 
 func FuzzTLSSection(f *testing.F) {
-	for _, seed := range []string{`true`, `null`, `{}`, `{"cafile": "a", "enabled": false}`, `{"ca": 1}`, `[]`} {
+	for _, seed := range []string{`true`, `null`, `{}`, `{"cafile": "a", "enabled": false}`, `{"ca": 1}`, `[]`, `1E909`, `{"cafile": 1E909}`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var files rocketmq.TLSFiles
-		if err := files.UnmarshalJSON(data); err != nil && json.Valid(data) && !errors.Is(err, rocketmq.ErrInvalid) {
+		if err := files.UnmarshalJSON(data); err != nil && !errors.Is(err, rocketmq.ErrInvalid) {
 			t.Errorf("%q: %v", data, err)
 		}
 	})
