@@ -37,6 +37,7 @@ func (s Signal) Wait(ctx context.Context) bool {
 }
 
 // WaitFor waits for a group until ctx ends, and reports whether the group is done.
+// Once the group is empty nothing may be added to it, because the wait goes on in the background.
 func WaitFor(ctx context.Context, group *sync.WaitGroup) bool {
 	done := make(chan struct{})
 	go func() { group.Wait(); close(done) }()

@@ -9,7 +9,6 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
-	"github.com/rocketmqgo/rocketmq-go/internal/wakeup"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -149,13 +148,18 @@ func (p *Positions) MarkAwaited(brokers []string) {
 }
 
 func (p *Positions) markTopic(topic, broker string) {
-	p.marking.Add(1)
+	done := make(chan struct{})
+	p.marking.Store(done, nil)
+	finish := func() {
+		p.marking.Delete(done)
+		close(done)
+	}
 	write := func(ctx context.Context) {
-		defer p.marking.Done()
+		defer finish()
 		_ = p.store.writeMarker(ctx, wholeTopic(rocketmq.Queue{Topic: topic, Broker: broker}), consumed)
 	}
 	if !p.session.Go(write) {
-		p.marking.Done()
+		finish()
 	}
 }
 
@@ -163,5 +167,11 @@ func (p *Positions) markTopic(topic, broker string) {
 func (p *Positions) AwaitMarkers(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, request.StragglerWait)
 	defer cancel()
-	wakeup.WaitFor(ctx, &p.marking)
+	for done := range p.marking.Range {
+		select {
+		case <-done.(chan struct{}):
+		case <-ctx.Done():
+			return
+		}
+	}
 }

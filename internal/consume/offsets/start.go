@@ -50,7 +50,9 @@ type Positions struct {
 	config  Config
 	session *session.Session
 	store   Store
-	marking sync.WaitGroup
+
+	// marking has a channel for each marker on its way. A WaitGroup could panic, since more are added after a wait has given up.
+	marking sync.Map
 
 	mu      sync.Mutex
 	topics  map[string]*topicStart

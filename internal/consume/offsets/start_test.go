@@ -1,10 +1,13 @@
 package offsets
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/test/testsession"
 )
 
@@ -52,6 +55,39 @@ func TestQueueThatIsAddedLaterBeginsAtItsFirstMessage(t *testing.T) {
 		}
 		if position != (Position{Offset: 0, Stored: -1}) {
 			t.Errorf("got %+v", position)
+		}
+	})
+}
+
+// slowMarkers is a store that takes a minute for each marker.
+type slowMarkers struct {
+	Store
+	written atomic.Int64
+}
+
+func (s *slowMarkers) writeMarker(context.Context, rocketmq.Queue, marker) error {
+	time.Sleep(time.Minute)
+	s.written.Add(1)
+	return nil
+}
+
+func TestMarkersMayFollowAWaitThatGaveUp(t *testing.T) {
+	testsession.Run(t, func(t *testing.T, c *testsession.Cluster) {
+		store := new(slowMarkers)
+		p := NewPositions(c.Session("member"), store, Config{Group: testsession.Group})
+		const markers = 100
+		for range markers { // each begins at the moment when the last one ends
+			began := time.Now()
+			p.markTopic(testsession.Topic, "broker-a")
+			p.AwaitMarkers(t.Context())
+			if waited := time.Since(began); waited != request.StragglerWait {
+				t.Fatalf("waited %v for a slow marker", waited)
+			}
+			time.Sleep(time.Minute - request.StragglerWait)
+		}
+		p.AwaitMarkers(t.Context())
+		if written := store.written.Load(); written != markers {
+			t.Errorf("%d markers were written, want %d", written, markers)
 		}
 	})
 }
