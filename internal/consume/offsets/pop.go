@@ -45,6 +45,11 @@ func (p *Positions) BeginPop(ctx context.Context, topic, broker string) error {
 		}
 		p.MarkAssigned(queues[0])
 	}
+	return p.markPopping(ctx, topic, broker, queues)
+}
+
+// markPopping sets the mode marker, unless the broker has it. Members that pull read the POP retry topic only if they find one.
+func (p *Positions) markPopping(ctx context.Context, topic, broker string, queues []rocketmq.Queue) error {
 	if mode, err := p.store.readMarker(ctx, modeKey(topic, broker)); err != nil || mode == pops {
 		return err
 	}

@@ -66,8 +66,9 @@ func (pm *PopMarkers) Save(ctx context.Context) {
 	})
 }
 
-// Check comes before each POP. If the master may have restarted or changed since the last
-// time, it takes the group back to the first new message of each queue that reuses offsets.
+// Check comes before each POP. If the master may have restarted or changed since the last time, it may have lost
+// its latest offsets and messages. Check then sets the mode marker again, and takes the group back to the first
+// new message of each queue that reuses offsets.
 func (pm *PopMarkers) Check(ctx context.Context) error {
 	select {
 	case pm.checking <- struct{}{}:
@@ -82,17 +83,23 @@ func (pm *PopMarkers) Check(ctx context.Context) error {
 	if pm.swapChecked(master) == master {
 		return nil
 	}
-	err = pm.eachQueue(func(q rocketmq.Queue) error {
+	if err = pm.checkAll(ctx); err != nil {
+		pm.Doubt()
+	}
+	return err
+}
+
+func (pm *PopMarkers) checkAll(ctx context.Context) error {
+	if err := pm.positions.markPopping(ctx, pm.topic, pm.broker, pm.queues()); err != nil {
+		return err
+	}
+	return pm.eachQueue(func(q rocketmq.Queue) error {
 		err := pm.check(ctx, q)
 		if request.IsFinal(err) || names.IsRetry(q.Topic) && session.CodeOf(err) >= 0 { // the topic may be missing, or the right to ask
 			return nil
 		}
 		return err
 	})
-	if err != nil {
-		pm.Doubt()
-	}
-	return err
 }
 
 // Doubt is told of a request that got no answer. A connection can seem open long after its broker has lost power.
@@ -105,14 +112,17 @@ func (pm *PopMarkers) swapChecked(master session.Connection) (before session.Con
 	return before
 }
 
+func (pm *PopMarkers) queues() []rocketmq.Queue {
+	if r := pm.positions.session.CachedRoute(pm.topic); r != nil {
+		return queuesOn(r, pm.broker)
+	}
+	return nil
+}
+
 // eachQueue leaves out a static topic, whose queues a POP knows by other numbers.
 func (pm *PopMarkers) eachQueue(do func(rocketmq.Queue) error) error {
-	s := pm.positions.session
-	var queues []rocketmq.Queue
-	if r := s.CachedRoute(pm.topic); r != nil {
-		queues = slices.DeleteFunc(queuesOn(r, pm.broker), route.IsLogical)
-	}
-	for _, retries := range popRetryTopics(s, pm.positions.config.Group, pm.topic) {
+	queues := slices.DeleteFunc(pm.queues(), route.IsLogical)
+	for _, retries := range popRetryTopics(pm.positions.session, pm.positions.config.Group, pm.topic) {
 		queues = append(queues, rocketmq.Queue{Topic: retries, Broker: pm.broker})
 	}
 	var all errgroup.Group

@@ -3,13 +3,16 @@ package suite_test
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
 	"github.com/rocketmqgo/rocketmq-go/consumer"
 	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
+	"github.com/rocketmqgo/rocketmq-go/internal/test/testcluster"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -96,6 +99,40 @@ func TestAGroupMovesFromPopToPullByARollingDeploy(t *testing.T) {
 		r.stop(replacement)
 		r.start(r.popConfig(), done.handle)
 		done.awaitExactly(before, retried, after, r.sendToEach(2, 5))
+	})
+}
+
+func TestPopRetriesReachPullModeThoughAKilledBrokerForgotThatTheGroupPops(t *testing.T) {
+	onPopCluster(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		r := newRig(t, c, 1, "broker-a")
+		config, seen, done, shuttingDown := r.popConfig(), r.newTray(), r.newTray(), make(latch)
+		// Whatever the broker's own timing, it has saved none of the markers from before the kill.
+		var killed atomic.Bool
+		r.intercept(&config.ClientConfig, remote.UpdateConsumerOffset, func(request remote.Command) (remote.Command, bool) {
+			return remote.Command{}, !killed.Load() && request.Fields.Get("topic") != r.topic
+		})
+		old := r.start(config, func(ctx context.Context, d *rocketmq.Delivery) error {
+			if seen.add(d); d.Tag == "" {
+				return nil
+			}
+			_ = shuttingDown.wait(ctx)
+			return consumer.RetryAfter(3*time.Second, nil)
+		})
+		r.send(1)
+		seen.await(1)
+		c.Kill("broker-a")
+		killed.Store(true)
+		c.Restart("broker-a")
+
+		retried := r.send(1, withTag("hard"))
+		c.Eventually("the hard message to be popped", func() bool { return slices.Contains(seen.bodies(), retried[0]) })
+		r.awaitCommitted(2) // so it can come again only through the POP retry topic
+		shuttingDown.open()
+		r.stop(old)
+		pulling := r.config()
+		pulling.Logger = quietLog
+		r.start(pulling, done.handle)
+		c.Eventually("its retry", func() bool { return slices.Contains(done.bodies(), retried[0]) })
 	})
 }
 
