@@ -42,6 +42,7 @@ type Owner struct {
 	AllZones bool
 
 	// Serve answers a request from the named broker, in a goroutine of its own.
+	// Offset resets come one at a time, in the order of their arrival.
 	// The response to a one-way request is dropped. ctx ends at Close.
 	Serve func(ctx context.Context, broker string, request remote.Command) remote.Command
 
@@ -83,6 +84,7 @@ type Session struct {
 	released atomic.Bool
 	tasks    *task.Group
 	serving  *semaphore.Weighted
+	resets   task.Sequence
 }
 
 // New checks cc. It reads the TLS files, and does not connect.
@@ -140,11 +142,16 @@ func (s *Session) serve(l *cluster.Link, request remote.Command) {
 		s.reportForCluster("serving a broker's request", errTooManyRequests)
 		return
 	}
-	s.Go(func(ctx context.Context) {
+	serve := func(ctx context.Context) {
 		defer s.serving.Release(weight)
 		response := s.owner.Serve(ctx, s.handle.cluster().Brokers.NameAt(l.Addr), request)
 		l.Reply(ctx, request, response, s.Config.RequestTimeout)
-	})
+	}
+	if request.Code == remote.ResetConsumerOffset { // an earlier reset must not undo a later one
+		s.resets.Go(s.tasks, serve)
+	} else {
+		s.Go(serve)
+	}
 }
 
 var errTooManyRequests = errors.New("it was dropped, as too many are being served")

@@ -72,6 +72,29 @@ func (g *Group) Stop() {
 // Wait waits for every task to return. Call it after Stop.
 func (g *Group) Wait() { g.running.Wait() }
 
+// Sequence runs tasks one at a time, in the order in which it got them. Its zero value is ready for use.
+type Sequence struct {
+	mu   sync.Mutex
+	last chan struct{} // closed when the latest task has returned
+}
+
+// Go runs task in a goroutine of g, after the sequence's earlier tasks. It does not block.
+func (s *Sequence) Go(g *Group, task func(ctx context.Context)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	previous, done := s.last, make(chan struct{})
+	started := g.Go(func(ctx context.Context) {
+		defer close(done)
+		if previous != nil {
+			<-previous
+		}
+		task(ctx)
+	})
+	if started {
+		s.last = done
+	}
+}
+
 // Shared runs one job for all the callers that want the same key at the same
 // time. The job belongs to the group, so one caller's ctx cannot fail the others.
 func Shared[T any](ctx context.Context, g *Group, key string, job func(ctx context.Context) (T, error)) (T, error) {

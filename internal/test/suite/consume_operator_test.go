@@ -73,6 +73,36 @@ func TestResetReplaysAndIgnoresResultsFromBeforeIt(t *testing.T) {
 	}
 }
 
+func TestTheLaterOfTwoResetsHoldsThoughTheEarlierIsSlow(t *testing.T) {
+	onRig(t, 2, func(_ *testing.T, r *rig) {
+		sent := r.sendToEach(2, 3)
+		var wasReset, isSlowed atomic.Bool
+		config, replayed, finish := r.config(), r.newTray(), make(latch)
+		config.Hooks = append(config.Hooks, rocketmq.Hooks{Event: func(e rocketmq.Event) {
+			if e.Kind == rocketmq.EventOffsetMoved && !isSlowed.Swap(true) {
+				time.Sleep(quietSpell) // between the first reset's two queues
+			}
+		}})
+		r.start(config, func(ctx context.Context, d *rocketmq.Delivery) error {
+			if wasReset.Load() {
+				return replayed.held(finish)(ctx, d)
+			}
+			return nil
+		})
+		r.awaitCommitted(6)
+
+		wasReset.Store(true)
+		r.reset(-1)
+		r.Eventually("the first reset reaches the member", isSlowed.Load)
+		r.reset(0)
+		replayed.awaitExactly(sent)
+		time.Sleep(2 * quietSpell)
+		r.awaitCommitted(0)
+		finish.open()
+		r.awaitCommitted(6)
+	})
+}
+
 func TestResetFreesAQueueThatHasStoppedFetching(t *testing.T) {
 	onRig(t, 1, func(_ *testing.T, r *rig) {
 		r.send(50)
