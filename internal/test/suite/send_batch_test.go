@@ -86,6 +86,7 @@ func TestSendBatchIsSplitByTopicKeyAndSize(t *testing.T) {
 		orders, payments := c.Topic(2), c.Topic(2)
 		for setting, limit := range map[int]int{0: 512 << 10, 20_000: 20_000} {
 			r := newSendRig(t, c, producer.Config{BatchMaxBytes: setting, DisableAutoBatch: true})
+			r.allowBatches(orders)
 			var msgs []*rocketmq.Message
 			for i := range 900 {
 				msg := &rocketmq.Message{Topic: orders, ID: producer.NewMessageID(), Body: fmt.Appendf(nil, "%1000d", i)}

@@ -45,7 +45,9 @@ func TestSendAsyncKeepsEachMessageOfABurstItsOwnThroughRetriesAndSplits(t *testi
 	sendTest(t, func(t *testing.T, c *testcluster.Cluster) {
 		for seed, code := range []int{remote.SystemBusy, remote.TopicNotExist, remote.MessageIllegal} {
 			r := newSendRig(t, c, producer.Config{SendMsgTimeout: time.Minute, BatchMaxBytes: 64 << 10, RetryTimesWhenSendAsyncFailed: 1})
-			msgs := mixedBurst(rand.New(rand.NewPCG(uint64(seed), 0)), []string{c.Topic(2), c.Topic(2)}, 1000)
+			topics := []string{c.Topic(2), c.Topic(2)}
+			r.allowBatches(topics...)
+			msgs := mixedBurst(rand.New(rand.NewPCG(uint64(seed), 0)), topics, 1000)
 			refuseOnce := sendInTurn(sendRefuse(code, "not now"))
 			release := r.hold(nil, func(a sendAttempt, next sendNext) (remote.Command, error) {
 				if len(a.bodies) > 50 {

@@ -157,6 +157,22 @@ func (r *sendRig) must(msg *rocketmq.Message) rocketmq.SendResult {
 	return sendOK(r.t, r.Producer, msg)
 }
 
+// allowBatches has each broker store a message with Keys and one without, and forgets those attempts.
+// Until then RocketMQ 5 gets messages one by one, and the slower its first answer, the more of them.
+func (r *sendRig) allowBatches(topics ...string) {
+	r.t.Helper()
+	for _, topic := range topics {
+		for _, broker := range r.c.Brokers() {
+			for _, keys := range [][]string{nil, {"key"}} {
+				msg := &rocketmq.Message{Topic: topic, Keys: keys, Body: []byte("alone")}
+				_, err := r.To(rocketmq.Queue{Topic: topic, Broker: broker}).Send(r.t.Context(), msg)
+				sendCheck(r.t, err)
+			}
+		}
+	}
+	r.inject(nil)
+}
+
 // async sends each message, and returns a function that flushes and gives their outcomes in order.
 func (r *sendRig) async(msgs ...*rocketmq.Message) (outcomes func() []producer.BatchResult) {
 	r.t.Helper()
