@@ -94,8 +94,10 @@ func (c *Cluster) createTopic(name string, queuesPerBroker int, attributes strin
 	if c.spec.Replicated && c.healthy(slave) {
 		// A 5.x slave would copy its master's topics only once a minute, but takes the request.
 		// A 4.x slave refuses it, and copies them every 10 s.
-		c.Call(slave, create)
-		c.Eventually("the slave to learn of "+name, func() bool { return len(c.queues(slave, name)) == queuesPerBroker })
+		c.Eventually("the slave to learn of "+name, func() bool {
+			c.Call(slave, create) // each time, since a copy of the master's earlier topics removes it again
+			return len(c.queues(slave, name)) == queuesPerBroker
+		})
 	}
 }
 
