@@ -23,7 +23,6 @@ const maxLeaseRecords, maxLeaseBytes = 8192, 16 << 20
 
 // Settings with which a broker keeps leases out of the topics that can be read.
 const (
-	settingRocksDBPop   = "popConsumerKVServiceEnable"
 	settingRocksDBTimer = "timerRocksDBEnable"
 	settingBufferMerge  = "enablePopBufferMerge"
 )
@@ -53,7 +52,7 @@ func (a *popReader) beginLeases(ctx context.Context, n node) (_ *leaseReader, er
 	if l.settings, err = a.brokerSettings(ctx, n); err != nil {
 		return l, l.excuse(err)
 	}
-	for _, name := range []string{settingRocksDBPop, settingRocksDBTimer, settingBufferMerge} {
+	for _, name := range []string{session.SettingRocksDBPop, settingRocksDBTimer, settingBufferMerge} {
 		if l.settings[name] == "true" {
 			l.uncounted = fmt.Sprintf("%s does not show its leases, as it has %s set", n, name)
 			return l, nil

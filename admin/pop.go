@@ -11,6 +11,7 @@ import (
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/offsets"
 	"github.com/rocketmqgo/rocketmq-go/internal/names"
 	"github.com/rocketmqgo/rocketmq-go/internal/revive"
+	"github.com/rocketmqgo/rocketmq-go/internal/session"
 	"github.com/rocketmqgo/rocketmq-go/remote"
 )
 
@@ -130,7 +131,7 @@ func (a *popReader) popProgress(ctx context.Context, n node, groups []*Group) (_
 		var stats remote.ConsumeStats
 		err := a.ask(ctx, n, remote.GetConsumeStats, remote.ConsumeStatsHeader{Group: a.namespace.Wrap(g.Name), Topics: strings.Join(topics, ";")}, &stats)
 		for q, p := range stats.Queues {
-			if leases.settings[settingRocksDBPop] == "true" { // there the stored offset trails by one POP
+			if leases.settings[session.SettingRocksDBPop] == "true" { // there the stored offset trails by one POP
 				p.ConsumerOffset = max(p.ConsumerOffset, p.PullOffset)
 			}
 			r.collect(func() { queues[g] = append(queues[g], a.progressOf(q, p)) })

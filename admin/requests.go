@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -39,13 +38,7 @@ func unlessRefused(err error) error {
 }
 
 func (a *brokerClient) brokerSettings(ctx context.Context, n node) (map[string]string, error) {
-	response, err := a.session.Call(ctx, n.addr, remote.Command{Code: remote.GetBrokerConfig}, nil)
-	settings := map[string]string{}
-	for line := range strings.Lines(string(response.Body)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		settings[key] = value
-	}
-	return settings, err
+	return a.session.BrokerSettings(ctx, n.addr)
 }
 
 // groupsOf returns the groups that subscribe to a topic on a node, or have offsets on it.

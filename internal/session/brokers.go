@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
@@ -114,4 +115,18 @@ func (c *Caller) BrokerTime(ctx context.Context, broker string) (time.Time, erro
 	}
 	now, err := info.Time()
 	return now, Undecodable(broker, err)
+}
+
+// SettingRocksDBPop is "true" on a broker that uses the RocksDB POP service.
+const SettingRocksDBPop = "popConsumerKVServiceEnable"
+
+// BrokerSettings returns the configuration of the broker at addr.
+func (c *Caller) BrokerSettings(ctx context.Context, addr string) (map[string]string, error) {
+	response, err := c.Call(ctx, addr, remote.Command{Code: remote.GetBrokerConfig}, nil)
+	settings := map[string]string{}
+	for line := range strings.Lines(string(response.Body)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		settings[key] = value
+	}
+	return settings, err
 }

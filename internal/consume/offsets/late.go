@@ -35,6 +35,13 @@ func (p *Positions) setStart(topic string, start *topicStart) {
 	}
 }
 
+// foundNew reports whether this member found the topic new to the group.
+func (p *Positions) foundNew(topic string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.topics[topic] != nil && p.topics[topic].brokers != nil
+}
+
 // RouteChanged begins to store the start offsets of the topic's brokers that were out of reach, or out of the route.
 func (p *Positions) RouteChanged(topic string) {
 	brokers := request.BrokersOf(p.session, topic)

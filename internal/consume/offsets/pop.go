@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/rocketmqgo/rocketmq-go"
+	"github.com/rocketmqgo/rocketmq-go/internal/backoff"
 	"github.com/rocketmqgo/rocketmq-go/internal/consume/request"
 	"github.com/rocketmqgo/rocketmq-go/internal/session"
 )
@@ -45,17 +47,55 @@ func (p *Positions) BeginPop(ctx context.Context, topic, broker string) error {
 		}
 		p.MarkAssigned(queues[0])
 	}
+	if len(stored) > 0 && !p.foundNew(topic) { // so members may have pulled it
+		if popsNow, err := p.awaitHeldPulls(ctx, topic, broker); err != nil || popsNow {
+			return err
+		}
+	}
 	return p.markPopping(ctx, topic, broker, queues)
+}
+
+// heldPullLife allows for the broker's sweep of held pulls, which comes every 5 s.
+const heldPullLife = request.LongestHold + 6*time.Second
+
+// awaitHeldPulls waits until the broker holds no pull of a member that has left, or until another
+// member pops. The next message would wake such a pull, and the RocksDB POP service would go on
+// after that message. Other brokers need no wait, but one that refuses to show its settings
+// may be of either kind.
+func (p *Positions) awaitHeldPulls(ctx context.Context, topic, broker string) (popsNow bool, err error) {
+	if popsNow, err = p.popsNow(ctx, topic, broker); err != nil || popsNow {
+		return popsNow, err
+	}
+	addr, err := p.session.MasterAddr(broker)
+	if err != nil {
+		return false, err
+	}
+	settings, err := p.session.BrokerSettings(ctx, addr)
+	if refused := session.CodeOf(err) >= 0; settings[session.SettingRocksDBPop] != "true" && !refused {
+		return false, err
+	}
+	pace := backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
+	for began := time.Now(); time.Since(began) < heldPullLife; pace.Wait(ctx) {
+		if popsNow, err = p.popsNow(ctx, topic, broker); err != nil || popsNow {
+			return popsNow, err
+		}
+	}
+	return false, nil
+}
+
+func (p *Positions) popsNow(ctx context.Context, topic, broker string) (bool, error) {
+	mode, err := p.store.readMarker(ctx, modeKey(topic, broker))
+	return mode == pops, err
 }
 
 // markPopping sets the mode marker, unless the broker has it. Members that pull read the POP retry topic only if they find one.
 func (p *Positions) markPopping(ctx context.Context, topic, broker string, queues []rocketmq.Queue) error {
-	if mode, err := p.store.readMarker(ctx, modeKey(topic, broker)); err != nil || mode == pops {
+	if popsNow, err := p.popsNow(ctx, topic, broker); err != nil || popsNow {
 		return err
 	}
 	lock := request.GroupLock{Session: p.session, Group: p.config.Group, Topic: topic, Brokers: []string{broker}, Patience: brokerPatience}
 	return lock.Do(ctx, func() error {
-		if mode, err := p.store.readMarker(ctx, modeKey(topic, broker)); err != nil || mode == pops {
+		if popsNow, err := p.popsNow(ctx, topic, broker); err != nil || popsNow {
 			return err
 		}
 		if err := p.takeOver(ctx, broker, queues); err != nil {

@@ -20,7 +20,7 @@ const (
 	// queue of each topic has its pulls held briefly, and wakes the others when it
 	// hears of one. Both times are just under a multiple of the broker's 5 s sweep.
 	shortHold = 4 * time.Second
-	longHold  = 24 * time.Second
+	longHold  = request.LongestHold
 
 	// probeInterval is how often a queue that has no room pulls all the same, with probeTag, which brings no messages.
 	probeInterval = shortHold

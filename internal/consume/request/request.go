@@ -24,6 +24,9 @@ const (
 	// StragglerWait is how long other brokers are usually waited for once one has answered.
 	StragglerWait = time.Second
 
+	// LongestHold is the longest that a member asks a broker to hold a pull, unless the application chooses.
+	LongestHold = 24 * time.Second
+
 	atOnce = 16
 )
 

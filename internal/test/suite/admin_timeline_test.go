@@ -351,7 +351,7 @@ func TestTimelineOfTransactions(t *testing.T) {
 
 func TestTimelineOfAPopGroup(t *testing.T) {
 	onPopCluster(t, testcluster.Spec{}, func(t *testing.T, c *testcluster.Cluster) {
-		skipIf(t, c, hiddenTimers)
+		skipIf(t, c, hiddenTimers, leasesInRocksDB)
 		d := newDesk(t, c, 1)
 		s := d.startSimple(d.simpleConfig())
 		receive := func() *rocketmq.Delivery {

@@ -180,6 +180,10 @@ func TestRetriesWaitForAMemberWithTheirTopic(t *testing.T) {
 func TestPullPushAndPopConsumersOfOtherTopicsShareAGroup(t *testing.T) {
 	onPopRig(t, 2, func(_ *testing.T, r *rig) {
 		pushed, popped := r.beside(2), r.beside(2)
+		if r.user != nil {
+			pushed.user = r.User(pushed.topic, r.group)
+			popped.user = r.User(popped.topic, r.group, r.group+"_"+popped.topic)
+		}
 		pullConfig, popConfig := r.pullConfig(), named("c", popped.config())
 		pullConfig.ClientID, popConfig.RequestMode = "a", consumer.ModePop
 		ofPushed, ofPopped := pushed.newTray(), popped.newTray()

@@ -152,6 +152,51 @@ func TestPopWaitsForTheLongJobOfAMemberThatPulled(t *testing.T) {
 	})
 }
 
+// The broker still holds the old member's pulls. With the RocksDB POP service, each would take a message from the group.
+func TestPopMissesNothingThatComesJustAfterTheGroupHasPulled(t *testing.T) {
+	onPopRig(t, 4, func(_ *testing.T, r *rig) {
+		config, pulled, popped := r.config(), r.newTray(), r.newTray()
+		old := r.start(config, pulled.handle)
+		pulled.awaitExactly(r.sendToEach(4, 1))
+		time.Sleep(quietSpell) // for its long polls to arrive
+		r.stop(old)
+		r.awaitPopping(r.start(r.popConfig(), popped.handle))
+		popped.awaitExactly(r.sendToEach(4, 2))
+	})
+}
+
+func TestPopWaitsForHeldPullsOnlyWhereTheyCanDoHarm(t *testing.T) {
+	rocksDB := remote.Command{Body: []byte("popConsumerKVServiceEnable=true\n")}
+	for name, c := range map[string]struct {
+		settings remote.Command
+		before   func(*rig) consumer.PushConfig // of the group's last member, if it had one
+		waits    bool
+	}{
+		"RocksDB after pulls": {rocksDB, (*rig).config, true},
+		"hidden after pulls":  {remote.Command{Code: remote.NoPermission}, (*rig).config, true},
+		"refused after pulls": {remote.Command{Code: remote.NotSupported}, (*rig).config, true},
+		"default after pulls": {remote.Command{Body: []byte("popConsumerKVServiceEnable=false\n")}, (*rig).config, false},
+		"RocksDB after POPs":  {rocksDB, (*rig).popConfig, false},
+		"RocksDB, new group":  {rocksDB, nil, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEmbeddedPop(t, asItIs, func(t *testing.T, r *rig) {
+				if y := r.newTray(); c.before != nil {
+					old := r.start(c.before(r), y.handle)
+					y.awaitExactly(r.send(1))
+					r.stop(old)
+				}
+				config, began := r.popFromLast(), time.Now()
+				r.intercept(&config.ClientConfig, remote.GetBrokerConfig, func(remote.Command) (remote.Command, bool) { return c.settings, true })
+				r.awaitPopping(r.start(config, r.newTray().handle))
+				if took := time.Since(began); (took > 29*time.Second) != c.waits {
+					t.Errorf("the first POP came after %v", took)
+				}
+			})
+		})
+	}
+}
+
 // The RocksDB POP service goes on from the group's last pull, so any pull would repeat or skip messages.
 func TestAMemberThatJoinsAPopGroupPullsNothingOfItsTopic(t *testing.T) {
 	onPopRig(t, 2, func(t *testing.T, r *rig) {
