@@ -104,6 +104,9 @@ func TestAGroupMovesFromPopToPullByARollingDeploy(t *testing.T) {
 
 func TestPopRetriesReachPullModeThoughAKilledBrokerForgotThatTheGroupPops(t *testing.T) {
 	onPopCluster(t, testcluster.Spec{Exclusive: true}, func(t *testing.T, c *testcluster.Cluster) {
+		if c.IsReal() {
+			t.Skip("a real broker that is killed just after a POP can stop returning some leases, also those of later tests")
+		}
 		r := newRig(t, c, 1, "broker-a")
 		config, seen, done, shuttingDown := r.popConfig(), r.newTray(), r.newTray(), make(latch)
 		// Whatever the broker's own timing, it has saved none of the markers from before the kill.
